@@ -1,0 +1,7 @@
+import { execSync } from "node:child_process";
+import { chmodSync, rmSync } from "node:fs";
+
+// tsc never deletes, so a renamed file would otherwise stay in the package.
+rmSync("dist", { recursive: true, force: true });
+execSync("tsc", { stdio: "inherit" });
+chmodSync("dist/cli/bin.js", 0o755);
