@@ -1,0 +1,114 @@
+import { setImmediate } from "node:timers/promises";
+
+/** How bounded work ended. After `timeout` or `stopped` it may still be running, unheeded. */
+export type Ending<T> =
+  | { type: "returned"; value: T }
+  | { type: "threw"; error: unknown }
+  | { type: "timeout" }
+  | { type: "stopped" };
+
+export interface Deadline {
+  /** Aborts when the work is given up on. Made on first use, since most work never looks. */
+  readonly signal: AbortSignal;
+  /** Allows `milliseconds` from now, in place of what was left. */
+  extend(milliseconds: number): void;
+}
+
+/** Longer delays overflow setTimeout, which then fires at once. */
+export const LONGEST_TIMER = 2 ** 31 - 1;
+
+/** Stops every piece of work started under it. Unlike an AbortSignal, it is cheap to join. */
+export class Stopper<Reason> {
+  reason: Reason | undefined;
+  readonly listeners = new Set<() => void>();
+
+  stop(reason: Reason): void {
+    this.reason ??= reason;
+    for (const listener of this.listeners) listener();
+  }
+}
+
+/**
+ * Runs `work` for at most `milliseconds`. The work is signalled and also raced, so it cannot hold
+ * the caller by ignoring its signal. Never rejects.
+ */
+export function within<T>(
+  milliseconds: number,
+  stopper: Stopper<unknown> | undefined,
+  work: (deadline: Deadline) => T | PromiseLike<T>,
+): Promise<Ending<T>> {
+  if (stopper?.reason !== undefined) return Promise.resolve({ type: "stopped" });
+  return new Promise((resolve) => {
+    const deadline = new Countdown(milliseconds, () => giveUp("timeout"));
+    const onStop = (): void => giveUp("stopped");
+    const end = (ending: Ending<T>): void => {
+      deadline.cancel();
+      stopper?.listeners.delete(onStop);
+      resolve(ending);
+    };
+    const giveUp = (type: "timeout" | "stopped"): void => {
+      end({ type });
+      deadline.abort(type);
+    };
+    stopper?.listeners.add(onStop);
+    try {
+      Promise.resolve(work(deadline)).then(
+        (value) => end({ type: "returned", value }),
+        (error: unknown) => end({ type: "threw", error }),
+      );
+    } catch (error) {
+      end({ type: "threw", error });
+    }
+  });
+}
+
+class Countdown implements Deadline {
+  #timer: NodeJS.Timeout | undefined;
+  #controller: AbortController | undefined;
+  readonly #onTimeout: () => void;
+
+  constructor(milliseconds: number, onTimeout: () => void) {
+    this.#onTimeout = onTimeout;
+    this.#timer = setTimeout(onTimeout, Math.min(milliseconds, LONGEST_TIMER));
+  }
+
+  get signal(): AbortSignal {
+    this.#controller ??= new AbortController();
+    return this.#controller.signal;
+  }
+
+  extend(milliseconds: number): void {
+    if (!this.#timer) return;
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(this.#onTimeout, Math.min(milliseconds, LONGEST_TIMER));
+  }
+
+  cancel(): void {
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+  }
+
+  abort(why: "timeout" | "stopped"): void {
+    this.#controller ??= new AbortController();
+    this.#controller.abort(
+      why === "timeout"
+        ? new DOMException("The time allowed ran out.", "TimeoutError")
+        : new DOMException("The run was stopped.", "AbortError"),
+    );
+  }
+}
+
+/** Waits, or returns early when `stopper` stops. */
+export async function pause(milliseconds: number, stopper?: Stopper<unknown>): Promise<void> {
+  await within(milliseconds, stopper, () => new Promise(() => {}));
+}
+
+let lastBreath = 0;
+
+/** Lets timers and sockets have their turn, if they have waited 5 ms. Await it in long loops. */
+export function breathe(): Promise<void> | undefined {
+  if (Math.abs(performance.now() - lastBreath) < 5) return undefined;
+  return setImmediate().then(() => {
+    lastBreath = performance.now();
+  });
+}

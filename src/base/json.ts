@@ -1,0 +1,137 @@
+import { hash } from "node:crypto";
+
+export type Json = null | boolean | number | string | Json[] | JsonObject;
+export type JsonObject = { [key: string]: Json };
+export type Path = readonly (string | number)[];
+
+export function isObject(value: unknown): value is JsonObject {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+/** A copy of `value` as the journal would hold it. Throws on a cycle. */
+export function toJson(value: unknown): Json {
+  return JSON.parse(toJsonText(value));
+}
+
+export function toJsonText(value: unknown): string {
+  return JSON.stringify(value, keepContents) ?? "null";
+}
+
+/** JSON.stringify alone throws on a bigint and turns the others into `{}`. */
+function keepContents(_key: string, value: unknown): unknown {
+  if (typeof value === "bigint")
+    return Number.isSafeInteger(+`${value}`) ? +`${value}` : `${value}`;
+  if (value instanceof Map) return Object.fromEntries(value);
+  if (value instanceof Set) return [...value];
+  if (value instanceof Error) return { error: value.message };
+  return value;
+}
+
+export function clone<T extends Json>(value: T): T {
+  return JSON.parse(JSON.stringify(value));
+}
+
+/** JSON text that is the same for equal values, whatever the order of their keys. */
+export function canonical(value: unknown): string {
+  if (Array.isArray(value)) return `[${value.map(canonical).join()}]`;
+  if (!isObject(value)) return JSON.stringify(value) ?? "null";
+  const keys = Object.keys(value).filter((key) => value[key] !== undefined);
+  return `{${keys.sort().map((key) => `${JSON.stringify(key)}:${canonical(value[key])}`)}}`;
+}
+
+export function sha256(text: string): string {
+  return hash("sha256", text);
+}
+
+/** A short fingerprint that is the same for equal values. */
+export function digestOf(value: unknown): string {
+  return sha256(canonical(value)).slice(0, 32);
+}
+
+/** Whether `whole` is `part` with, at most, further keys in its objects. */
+export function isPartOf(part: Json | undefined, whole: Json | undefined): boolean {
+  if (Array.isArray(part) && Array.isArray(whole)) {
+    return part.length === whole.length && part.every((item, at) => isPartOf(item, whole[at]));
+  }
+  if (!isObject(part) || !isObject(whole)) return part === whole;
+  return Object.keys(part).every((key) => isPartOf(part[key], valueAt(whole, [key])));
+}
+
+export function valueAt(value: Json | undefined, path: Path): Json | undefined {
+  let current = value;
+  for (const key of path) {
+    if (typeof current !== "object" || current === null) return undefined;
+    if (!Object.hasOwn(current, key)) return undefined;
+    current = (current as JsonObject)[key];
+  }
+  return current;
+}
+
+/** A copy of `root` with `path` set to `value`, or removed if that is undefined. */
+export function withValueAt(root: Json | undefined, path: Path, value: Json | undefined): Json {
+  const [key, ...rest] = path;
+  if (key === undefined) return value ?? null;
+  const inner = valueAt(root, [key]);
+  if (inner === undefined && value === undefined) return root ?? null;
+  const child = rest.length > 0 ? withValueAt(inner, rest, value) : value;
+  if (Array.isArray(root)) {
+    if (!/^\d+$/.test(`${key}`) || +key > root.length)
+      throw new Error(`the list has no item ${key}`);
+    return child === undefined ? root.toSpliced(+key, 1) : root.toSpliced(+key, 1, child);
+  }
+  if (root !== undefined && root !== null && !isObject(root)) {
+    throw new Error(`${JSON.stringify(root)} has no field "${key}"`);
+  }
+  // A computed key defines an own property, so "__proto__" stays data.
+  const copy: JsonObject = { ...root, [key]: child ?? null };
+  if (child === undefined) delete copy[key];
+  return copy;
+}
+
+export function stringsIn(value: Json, found: string[] = []): string[] {
+  if (typeof value === "string") found.push(value);
+  else if (typeof value === "object" && value !== null) {
+    for (const inner of Object.values(value)) stringsIn(inner, found);
+  }
+  return found;
+}
+
+export function isDeeperThan(value: Json, levels: number): boolean {
+  if (typeof value !== "object" || value === null) return false;
+  return levels < 1 || Object.values(value).some((inner) => isDeeperThan(inner, levels - 1));
+}
+
+const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+
+/**
+ * JSON.parse, except that a number too large to hold exactly keeps its digits, as a string.
+ * `oversized` lists those strings.
+ */
+export function parseExactly(text: string): { value: Json; oversized: string[] } {
+  const value: Json = JSON.parse(text);
+  const oversized: string[] = [];
+  if (!/\d{16}|\d[eE]/.test(text)) return { value, oversized };
+  const quoted = text.replace(STRING_OR_NUMBER, (token) => {
+    if (token.startsWith('"') || isHeldExactly(token)) return token;
+    oversized.push(token);
+    return `"${token}"`;
+  });
+  return { value: oversized.length > 0 ? JSON.parse(quoted) : value, oversized };
+}
+
+function isHeldExactly(literal: string): boolean {
+  const number = Number(literal);
+  if (Math.abs(number) <= Number.MAX_SAFE_INTEGER) return true;
+  const significant = literal.replace(/[eE].*|\D/g, "").match(/[1-9](?:\d*[1-9])?/)?.[0] ?? "";
+  return Number.isFinite(number) && significant.length <= 15;
+}
+
+/** What `text` holds if it is JSON, and otherwise undefined. */
+export function tryParse(text: string): Json | undefined {
+  if (!/^\s*(?:[[{"\d-]|true|false|null)/.test(text)) return undefined;
+  try {
+    return parseExactly(text).value;
+  } catch {
+    return undefined;
+  }
+}

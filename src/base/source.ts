@@ -1,0 +1,129 @@
+import { readFileSync, statSync } from "node:fs";
+import { dirname, isAbsolute, join } from "node:path";
+import { isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, type YAMLError } from "yaml";
+import { invalid, messageOf, type Problem } from "./errors.js";
+import type { Path } from "./json.js";
+
+/** A value that a user wrote, in a file or in code, with the means to point at any part of it. */
+export interface Source {
+  readonly value: unknown;
+  readonly file?: string;
+  problem(path: Path, message: string): Problem;
+}
+
+export const DEFAULT_FILE_BYTES = 5 * 1024 * 1024;
+
+export function codeSource(value: unknown, label: string): Source {
+  return {
+    value,
+    problem: (path, message) => ({ message: `${label}${formatPath(path)}: ${message}` }),
+  };
+}
+
+/** The part of `source` under `path`, which holds `value`. */
+export function partOf(source: Source, path: Path, value: unknown): Source {
+  return {
+    value,
+    file: source.file,
+    problem: (rest, message) => source.problem([...path, ...rest], message),
+  };
+}
+
+/** A path written in a file is relative to that file. */
+export function pathFrom(source: Source, path: string): string {
+  return source.file === undefined || isAbsolute(path) ? path : join(dirname(source.file), path);
+}
+
+export function formatPath(path: Path): string {
+  return path.map((key) => (typeof key === "number" ? `[${key}]` : `.${key}`)).join("");
+}
+
+/** Reads YAML or JSON. `blame` places a failure to open the file at the line that named it. */
+export function readSource(
+  file: string,
+  options: { maxBytes?: number; blame?: (message: string) => Problem } = {},
+): Source {
+  const { maxBytes = DEFAULT_FILE_BYTES, blame = (message) => ({ message }) } = options;
+  let text: string;
+  try {
+    text = readText(file, maxBytes);
+  } catch (error) {
+    throw invalid([blame(`Cannot read ${file}: ${whyUnreadable(error)}`)]);
+  }
+
+  const lineCounter = new LineCounter();
+  const document = parseDocument(text, {
+    lineCounter,
+    prettyErrors: false,
+    merge: true,
+    logLevel: "error",
+  });
+  const at = (offset: number, message: string): Problem => {
+    const { line, col } = lineCounter.linePos(offset);
+    return { file, line, column: col, message };
+  };
+  // The first syntax error is the one to mend: the rest usually follow from it.
+  const [error] = [...document.errors, ...document.warnings].sort((a, b) => a.pos[0] - b.pos[0]);
+  if (error) throw invalid([at(error.pos[0], explainSyntax(error))]);
+  try {
+    return {
+      value: document.toJS(),
+      file,
+      problem: (path, message) => at(offsetOf(document.contents, path), message),
+    };
+  } catch (error) {
+    throw invalid([at(0, `${messageOf(error)}. Put quotes around text that starts with * or &.`)]);
+  }
+}
+
+export function readText(file: string, maxBytes = Infinity): string {
+  const { size } = statSync(file);
+  if (size > maxBytes) {
+    throw new Error(`it has ${size} bytes and limits.fileBytes is ${maxBytes}. Split the file.`);
+  }
+  return new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(file));
+}
+
+export function whyUnreadable(error: unknown): string {
+  switch ((error as NodeJS.ErrnoException).code) {
+    case "ENOENT":
+      return "there is no such file. Check the path.";
+    case "EISDIR":
+      return "it is a folder. Name a file inside it.";
+    case "ERR_ENCODING_INVALID_ENCODED_DATA":
+      return "it is not UTF-8 text. Save it as UTF-8.";
+    default:
+      return messageOf(error);
+  }
+}
+
+function explainSyntax({ code, message }: YAMLError): string {
+  switch (code) {
+    case "DUPLICATE_KEY":
+      return "This key appears twice. Remove or rename one of them.";
+    case "TAB_AS_INDENT":
+      return "YAML cannot be indented with tabs. Use spaces.";
+    case "MULTIPLE_DOCS":
+      return 'The file holds several YAML documents. Remove the "---" line.';
+    case "TAG_RESOLVE_FAILED":
+      return "YAML reads a leading ! as a tag. Put single quotes around the whole value.";
+    default:
+      return `${message}. Check the indentation, and put quotes around text that contains ": " or starts with one of ! { [ " * &.`;
+  }
+}
+
+/** Where `path` is written, or else the nearest thing around it that is. */
+function offsetOf(root: unknown, path: Path): number {
+  let node = root;
+  let offset = isNode(root) ? (root.range?.[0] ?? 0) : 0;
+  for (const key of path) {
+    const pair = isMap(node)
+      ? node.items.find((item) => isScalar(item.key) && `${item.key.value}` === `${key}`)
+      : undefined;
+    node = isSeq(node) ? node.items[Number(key)] : pair?.value;
+    const marker = pair ? pair.key : node;
+    if (!isNode(marker)) break;
+    offset = marker.range?.[0] ?? offset;
+  }
+  return offset;
+}

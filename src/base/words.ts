@@ -1,0 +1,24 @@
+import { closest, distance } from "fastest-levenshtein";
+
+/** The mend for a name that is not among `known`: the one probably meant, or else all of them. */
+export function suggest(name: string, known: readonly string[]): string {
+  if (known.length === 0) return "None is defined.";
+  const nearest = closest(name, known);
+  const isNear =
+    distance(name.toLowerCase(), nearest.toLowerCase()) <= Math.max(2, name.length / 4);
+  return isNear ? `Did you mean "${nearest}"?` : `Use one of: ${known.join(", ")}.`;
+}
+
+export function count(amount: number, noun: string): string {
+  return `${amount} ${noun}${amount === 1 ? "" : "s"}`;
+}
+
+export function shorten(text: string, length: number): string {
+  return text.length <= length ? text : `${text.slice(0, length - 1)}…`.toWellFormed();
+}
+
+/** Ends `text` with a full stop, so that another sentence can follow it. */
+export function sentence(text: string): string {
+  const trimmed = text.trim();
+  return /[.!?]$/.test(trimmed) ? trimmed : `${trimmed}.`;
+}

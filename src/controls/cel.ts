@@ -1,0 +1,159 @@
+import { type ASTNode, Environment, Optional } from "@marcbachmann/cel-js";
+import { RE2JS } from "re2js";
+import { isObject, type Json, type JsonObject } from "../base/json.js";
+import { type Situation, VARIABLES } from "./situation.js";
+import type { PastCall, ToolNames } from "./types.js";
+
+export const HISTORY_FUNCTIONS = ["called", "last", "calls", "attempts"];
+
+/** CEL gives its functions no context. Evaluation is synchronous, so one slot is enough. */
+let current: Situation;
+
+export function inSituation<T>(situation: Situation, evaluate: () => T): T {
+  const outer = current;
+  current = situation;
+  try {
+    return evaluate();
+  } finally {
+    current = outer;
+  }
+}
+
+let shared: Environment | undefined;
+
+/** CEL as controls speak it, with `names` as further variables. */
+export function environment(names: readonly string[]): Environment {
+  shared ??= createEnvironment();
+  return names.length === 0
+    ? shared
+    : names.reduce((env, name) => env.registerVariable(name, "dyn"), shared.clone());
+}
+
+function createEnvironment(): Environment {
+  const env = new Environment({ enableOptionalTypes: true, homogeneousAggregateLiterals: false });
+  const types: Record<string, string> = {
+    tool: "string",
+    text: "string",
+    agent: "string",
+    inputs: "list<string>",
+    now: "google.protobuf.Timestamp",
+  };
+  for (const name of Object.keys(VARIABLES)) env.registerVariable(name, types[name] ?? "dyn");
+  registerMixedNumbers(env);
+  registerHistory(env);
+  return env.registerFunction("string.matchesRE2(string): bool", (text: string, pattern: string) =>
+    compilePattern(pattern).test(text),
+  );
+}
+
+/** JSON has one kind of number and CEL has two, which it will not combine by itself. */
+function registerMixedNumbers(env: Environment): void {
+  const operators: Record<string, (a: number, b: number) => number> = {
+    "+": (a, b) => a + b,
+    "-": (a, b) => a - b,
+    "*": (a, b) => a * b,
+    "/": (a, b) => a / b,
+    "%": (a, b) => a % b,
+  };
+  for (const [operator, apply] of Object.entries(operators)) {
+    const mixed = (a: unknown, b: unknown): number => apply(Number(a), Number(b));
+    env.registerOperator(`int ${operator} double: double`, mixed);
+    env.registerOperator(`double ${operator} int: double`, mixed);
+    if (operator === "%") env.registerOperator("double % double: double", mixed);
+  }
+  env.registerOperator("int == double", (a: unknown, b: unknown) => Number(a) === Number(b));
+}
+
+function registerHistory(env: Environment): void {
+  const define = (
+    name: string,
+    returns: string,
+    answer: (found: readonly PastCall[]) => unknown,
+  ): void => {
+    const kind = name === "attempts" ? "attempted" : "succeeded";
+    const handler = (tools: ToolNames, match: unknown = {}): unknown =>
+      answer(current.find(kind, tools, fromCel(match) as JsonObject));
+    for (const tools of ["string", "list"]) {
+      env.registerFunction(`${name}(${tools}): ${returns}`, handler);
+      env.registerFunction(`${name}(${tools}, map): ${returns}`, handler);
+    }
+  };
+  define("called", "bool", (found) => found.length > 0);
+  define("last", "dyn", (found) => toCel(found.at(-1) ?? null));
+  define("calls", "list", listToCel);
+  define("attempts", "list", listToCel);
+}
+
+const patterns = new Map<string, RE2JS>();
+/** A pattern can be built from a step's values, so the cache needs a bound. */
+const MOST_CACHED_PATTERNS = 10_000;
+
+export function compilePattern(pattern: string): RE2JS {
+  if (patterns.size >= MOST_CACHED_PATTERNS) patterns.clear();
+  const compiled = patterns.get(pattern) ?? RE2JS.compile(pattern);
+  patterns.set(pattern, compiled);
+  return compiled;
+}
+
+/** Adjusts a node of a parsed expression, before its types are checked. */
+export function adapt(node: ASTNode, env: Environment): void {
+  // The library's own `matches` backtracks, and cannot be replaced by registering another.
+  if (node.op === "rcall" && node.args[0] === "matches") node.args[0] = "matchesRE2";
+  // `big ? 0 : 0.5` and `size(x) in [1.5, 2.5]` mix numbers where no operator can be registered.
+  if (node.op === "?:") node.args[1] = untyped(node.args[1], env);
+  if (node.op === "in") node.args[0] = untyped(node.args[0], env);
+}
+
+function untyped(node: ASTNode, env: Environment): ASTNode {
+  const call = env.parse("dyn(0)").ast;
+  if (call.op === "call") call.args[1][0] = node;
+  return call;
+}
+
+export function childrenOf(node: ASTNode): ASTNode[] {
+  if (node.op === "value" || node.op === "id") return [];
+  return [node.args as unknown].flat(2).filter((part) => typeof part === "object") as ASTNode[];
+}
+
+/** The library tells types apart by `constructor`, so data with that key must travel as a Map. */
+export function toCel(value: unknown): unknown {
+  if (!hasConstructorKey(value)) return value;
+  if (Array.isArray(value)) return value.map(toCel);
+  return new Map(Object.entries(value as object).map(([key, inner]) => [key, toCel(inner)]));
+}
+
+function hasConstructorKey(value: unknown): boolean {
+  if (typeof value !== "object" || value === null) return false;
+  return Object.hasOwn(value, "constructor") || Object.values(value).some(hasConstructorKey);
+}
+
+const convertedLists = new WeakMap<readonly PastCall[], unknown[]>();
+
+/** History lists only grow, so each call in one is converted once. */
+function listToCel(calls: readonly PastCall[]): unknown[] {
+  const converted = convertedLists.get(calls) ?? [];
+  convertedLists.set(calls, converted);
+  for (const call of calls.slice(converted.length)) converted.push(toCel(call));
+  return converted;
+}
+
+/** A CEL value as JSON. An empty optional is undefined. */
+export function fromCel(value: unknown): Json | undefined {
+  if (value instanceof Optional) return value.hasValue() ? fromCel(value.value()) : undefined;
+  if (typeof value === "bigint") {
+    return Number.isSafeInteger(Number(value)) ? Number(value) : `${value}`;
+  }
+  if (typeof value === "number" && !Number.isFinite(value)) {
+    throw new Error(`${value} is not a usable number`);
+  }
+  if (typeof value !== "object" || value === null) return value as Json;
+  if (value instanceof Date) return value.toISOString();
+  if (value instanceof Map) return fromEntries([...value]);
+  if (Array.isArray(value)) return value.map((item) => fromCel(item) ?? null);
+  const isPlain = isObject(value) && Object.getPrototypeOf(value) === Object.prototype;
+  return isPlain ? fromEntries(Object.entries(value)) : `${value}`;
+}
+
+function fromEntries(entries: [string, unknown][]): JsonObject {
+  return Object.fromEntries(entries.map(([key, value]) => [key, fromCel(value) ?? null]));
+}

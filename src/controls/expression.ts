@@ -1,0 +1,256 @@
+import type { ASTNode, Environment } from "@marcbachmann/cel-js";
+import { messageOf } from "../base/errors.js";
+import type { Json, JsonObject } from "../base/json.js";
+import { sentence, suggest } from "../base/words.js";
+import {
+  adapt,
+  childrenOf,
+  compilePattern,
+  environment,
+  fromCel,
+  HISTORY_FUNCTIONS,
+  inSituation,
+  toCel,
+} from "./cel.js";
+import { splitMatchPath } from "./history.js";
+import { type Situation, VARIABLES, type Variable } from "./situation.js";
+
+/** What an expression refers to, directly or through `let`, as far as its text shows. */
+export interface Uses {
+  variables: Set<string>;
+  /** Paths under `args`. */
+  args: string[][];
+  /** Each use of a history function: the tools that it names, and the `args` paths it matches. */
+  history: { tools: string[]; args: string[][] }[];
+}
+
+export interface Expression {
+  readonly uses: Uses;
+  /** The CEL type that it yields, where that is known before it runs; otherwise `dyn`. */
+  readonly type: string;
+  /** Undefined for an empty optional. Throws if evaluation fails. */
+  evaluate(situation: Situation): Json | undefined;
+}
+
+export interface Template {
+  readonly uses: Uses[];
+  render(situation: Situation): string;
+}
+
+interface Program {
+  uses: Uses;
+  type: string;
+  run(bindings: Bindings): unknown;
+}
+
+/** The `vars` and `let` names in force, and a compiler for expressions among them. */
+export class Namespace {
+  readonly vars: JsonObject;
+  readonly #celVars: unknown;
+  readonly #definitions: Readonly<Record<string, string>>;
+  readonly #env: Environment;
+  /** Undefined while a definition is being compiled, which is how a cycle shows. */
+  readonly #programs = new Map<string, Program | undefined>();
+
+  constructor(vars: JsonObject, definitions: Readonly<Record<string, string>> = {}) {
+    this.vars = vars;
+    this.#celVars = toCel(vars);
+    this.#definitions = definitions;
+    this.#env = environment(Object.keys(definitions));
+  }
+
+  with(definitions: Readonly<Record<string, string>> | undefined): Namespace {
+    return definitions ? new Namespace(this.vars, { ...this.#definitions, ...definitions }) : this;
+  }
+
+  /** Throws an error that gives the cause and the mend. */
+  compile(text: string): Expression {
+    const { uses, type, run } = this.#program(text);
+    const resolve = (name: string, bindings: Bindings): unknown => {
+      if (name === "vars") return this.#celVars;
+      const definition = this.#programs.get(name);
+      return definition
+        ? definition.run(bindings)
+        : toCel(bindings.situation.read(name as Variable));
+    };
+    const evaluate = (situation: Situation): Json | undefined => {
+      try {
+        return fromCel(inSituation(situation, () => run(new Bindings(situation, resolve))));
+      } catch (error) {
+        throw new Error(summaryOf(error));
+      }
+    };
+    return { uses, type, evaluate };
+  }
+
+  /** Text with `{{expressions}}`. What they yield is inserted as it is and never read again. */
+  template(text: string): Template {
+    const parts = text.split(/\{\{(.*?\}*)\}\}/s).map((part, index) => {
+      if (index % 2 === 1) return this.compile(part);
+      if (part.includes("{{")) throw new Error('A "{{" is never closed. Add "}}".');
+      return part;
+    });
+    const show = (value: Json | undefined): string =>
+      typeof value === "string" ? value : (JSON.stringify(value) ?? "");
+    return {
+      uses: parts.flatMap((part) => (typeof part === "string" ? [] : part.uses)),
+      render: (situation) =>
+        parts
+          .map((part) => (typeof part === "string" ? part : show(part.evaluate(situation))))
+          .join("")
+          .trim(),
+    };
+  }
+
+  /** Compiles the `let` definition of `name`, once. */
+  define(name: string): Uses {
+    if (this.#programs.has(name)) {
+      const program = this.#programs.get(name);
+      if (program) return program.uses;
+      throw new Error(`"${name}" is defined in terms of itself. Break the circle.`);
+    }
+    this.#programs.set(name, undefined);
+    try {
+      const program = this.#program(`${this.#definitions[name]}`);
+      this.#programs.set(name, program);
+      return program.uses;
+    } catch (error) {
+      this.#programs.delete(name);
+      throw error;
+    }
+  }
+
+  #program(text: string): Program {
+    let parsed: ReturnType<Environment["parse"]>;
+    try {
+      parsed = this.#env.parse(text);
+    } catch (error) {
+      throw new Error(this.#explain(error, text));
+    }
+    const uses: Uses = { variables: new Set(), args: [], history: [] };
+    this.#inspect(parsed.ast, uses, []);
+    const checked = parsed.check();
+    if (!checked.valid) throw new Error(this.#explain(checked.error, text));
+    return { uses, type: checked.type ?? "dyn", run: parsed as Program["run"] };
+  }
+
+  /** `bound` holds the names that an enclosing macro, such as `exists`, has taken for itself. */
+  #inspect(node: ASTNode, uses: Uses, bound: string[]): void {
+    const [root, ...path] = fieldPath(node) ?? [];
+    if (root !== undefined) {
+      if (!bound.includes(root)) this.#noteVariable(root, path, uses);
+      return;
+    }
+    if (node.op === "call" && HISTORY_FUNCTIONS.includes(node.args[0])) {
+      uses.history.push(historyUse(node.args[1]));
+    } else if (node.op === "rcall") {
+      const [name, receiver, [first, ...rest]] = node.args;
+      if (name === "matches") checkPattern(first);
+      if (first?.op === "id" && rest.length > 0 && BINDING_MACROS.includes(name)) {
+        this.#inspect(receiver, uses, bound);
+        for (const child of rest) this.#inspect(child, uses, [...bound, first.args]);
+        return;
+      }
+    }
+    for (const child of childrenOf(node)) this.#inspect(child, uses, bound);
+    adapt(node, this.#env);
+  }
+
+  #noteVariable(name: string, path: string[], uses: Uses): void {
+    uses.variables.add(name);
+    const [field] = path;
+    if (name === "args" && field !== undefined) uses.args.push(path);
+    if (name === "vars" && field !== undefined && !Object.hasOwn(this.vars, field)) {
+      throw new Error(
+        `Unknown variable "vars.${field}". ${suggest(field, Object.keys(this.vars))}`,
+      );
+    }
+    if (name === "reply" && field !== undefined && field !== "text" && field !== "calls") {
+      throw new Error(`Unknown field "reply.${field}". ${suggest(field, ["text", "calls"])}`);
+    }
+    if (Object.hasOwn(this.#definitions, name)) {
+      const inner = this.define(name);
+      for (const variable of inner.variables) uses.variables.add(variable);
+      uses.args.push(...inner.args);
+      uses.history.push(...inner.history);
+    }
+  }
+
+  #explain(error: unknown, text: string): string {
+    const summary = summaryOf(error);
+    const variable = /^Unknown variable: (\w+)/.exec(summary)?.[1];
+    if (variable !== undefined) {
+      if (Object.hasOwn(this.vars, variable)) {
+        return `Unknown variable "${variable}". Did you mean "vars.${variable}"?`;
+      }
+      const known = [...Object.keys(VARIABLES), ...Object.keys(this.#definitions)];
+      return `Unknown variable "${variable}". ${suggest(variable, known)} Text needs quotes.`;
+    }
+    const name = /overload for '(?:[^(']*\.)?(\w+)\(/.exec(summary)?.[1];
+    const functions = new Set(this.#env.getDefinitions().functions.map((found) => found.name));
+    functions.delete("matchesRE2");
+    if (name !== undefined && !functions.has(name)) {
+      return `Unknown function "${name}". ${suggest(name, [...functions])}`;
+    }
+    const mend = /overload/.test(summary)
+      ? "Check the types, and convert with string(), int() or double()."
+      : 'Write CEL, such as: args.amount > 100 && !(actor.id == "root")';
+    return `Bad expression \`${text.trim()}\`: ${sentence(summary)} ${mend}`;
+  }
+}
+
+const BINDING_MACROS = ["all", "exists", "exists_one", "map", "filter", "bind"];
+
+/** CEL asks its context for each name as it meets it, which makes every variable lazy. */
+class Bindings extends Map<string, unknown> {
+  readonly situation: Situation;
+  readonly #resolve: (name: string, bindings: Bindings) => unknown;
+
+  constructor(situation: Situation, resolve: (name: string, bindings: Bindings) => unknown) {
+    super();
+    this.situation = situation;
+    this.#resolve = resolve;
+  }
+
+  override get(name: string): unknown {
+    if (!this.has(name)) this.set(name, this.#resolve(name, this));
+    return super.get(name);
+  }
+}
+
+/** `a.b.?c` as ["a", "b", "c"]; undefined for anything but a plain chain of fields. */
+function fieldPath(node: ASTNode): string[] | undefined {
+  if (node.op === "id") return [node.args];
+  if (node.op !== "." && node.op !== ".?") return undefined;
+  const outer = fieldPath(node.args[0]);
+  return outer && [...outer, node.args[1]];
+}
+
+function literalsIn(nodes: (ASTNode | undefined)[]): string[] {
+  return nodes.flatMap((node) =>
+    node?.op === "value" && typeof node.args === "string" ? node.args : [],
+  );
+}
+
+function historyUse([tools, match]: ASTNode[]): Uses["history"][number] {
+  const keys = match?.op === "map" ? literalsIn(match.args.map(([key]) => key)) : [];
+  return {
+    tools: literalsIn(tools?.op === "list" ? tools.args : [tools]),
+    args: keys.map(splitMatchPath).flatMap(([root, ...path]) => (root === "args" ? [path] : [])),
+  };
+}
+
+function checkPattern(node: ASTNode | undefined): void {
+  try {
+    literalsIn([node]).map(compilePattern);
+  } catch (error) {
+    const mend = "Patterns are RE2, which has no look-around and no back-references.";
+    throw new Error(`Bad pattern: ${sentence(messageOf(error))} ${mend}`);
+  }
+}
+
+/** The library's messages span several lines, to point at a column. */
+function summaryOf(error: unknown): string {
+  const { summary } = Object(error) as { summary?: string };
+  return (summary ?? messageOf(error)).replace("matchesRE2", "matches");
+}

@@ -1,0 +1,86 @@
+import { join } from "node:path";
+import { createGate } from "reins";
+import { expect, test } from "vitest";
+import { folder } from "../../test/support.ts";
+
+const GOOD = `vars: { max: 10 }
+controls:
+  - name: café-limit
+    tool: book
+    when: args.n > vars.max
+    steer: >-
+      Trop grand :
+      {{args.n}}.
+`;
+
+function load(content, name = "controls.yaml") {
+  return createGate({ controls: join(folder({ [name]: content }), name) });
+}
+
+function problemsOf(content) {
+  try {
+    load(content);
+  } catch (error) {
+    expect(error.code).toBe("invalid");
+    return error.problems;
+  }
+  throw new Error("it loaded");
+}
+
+const asJson = JSON.stringify({ vars: { max: 10 }, controls: [{ name: "café-limit", when: "args.n > vars.max", steer: "Trop grand : {{args.n}}." }] }, null, "\t");
+
+test.each([
+  ["clean", GOOD],
+  ["with a BOM", `\ufeff${GOOD}`],
+  ["with CRLF", GOOD.replaceAll("\n", "\r\n")],
+  ["with blank lines", `\n\n${GOOD.replace("controls:", "\n  \ncontrols:\n")}\n\n`],
+  ["with no final newline", GOOD.trimEnd()],
+  ["as JSON with tabs, a BOM and CRLF", `\ufeff${asJson.replaceAll("\n", "\r\n")}`],
+])("a file saved %s reads the same", async (_how, content) => {
+  const verdict = await load(content).check({ tool: "book", args: { n: 11 } });
+  expect(verdict).toMatchObject({ decision: "steer", message: "Trop grand : 11.", controls: ["café-limit"] });
+});
+
+test.each([
+  ["an unknown key", ["    when:", "    wehn:"], 5, /Unknown key "wehn". Did you mean "when"/],
+  ["a misspelt variable", ["args.n >", "arg.n >"], 5, /Unknown variable "arg". Did you mean "args"/],
+  ["a misspelt var", ["vars.max", "vars.mx"], 5, /"vars.mx". Did you mean "max"/],
+  ["a misspelt function", ["args.n > vars.max", 'caled("x")'], 5, /Did you mean "called"/],
+  ["a bad expression", ["> vars.max", ">"], 5, /Bad expression.*Write CEL/],
+  ["a condition that is not one", ["args.n > vars.max", "1 + 1"], 5, /not true or false/],
+  ["a bad placeholder", ["{{args.n}}", "{{arg.n}}"], 6, /Did you mean "args"/],
+  ["an unquoted !", ["args.n > vars.max", '!called("x")'], 5, /single quotes/],
+  ["a look-ahead", ["args.n > vars.max", 'text.matches("(?=a)")'], 5, /RE2/],
+  ["result at the wrong stage", ["args.n >", "result.n >"], 5, /at: result/],
+  ["two verbs", ["    tool: book", "    deny: x"], 6, /two verbs, "deny" and "steer". Keep one/],
+  ["no verb", ["steer:", "description:"], 3, /no verb. Add one of/],
+  ["a bad stage", ["tool: book", "at: cal"], 4, /Did you mean "call"/],
+  ["a duplicate name", ["controls:\n", "controls:\n  - { name: café-limit, deny: x }\n"], 4, /Duplicate name.*:3\). Rename/],
+  ["a key given twice", ["tool: book", "name: again"], 4, /appears twice/],
+  ["a tab", ["    tool", "\ttool"], 4, /Use spaces/],
+  ["a key of a later version", ["tool: book", "judge: polite?"], 4, /"judge" is not supported/],
+])("%s gives the file, the line and the mend", (_fault, [from, to], line, message) => {
+  const broken = GOOD.replace(from, to);
+  for (const content of [broken, `\ufeff${broken.replaceAll("\n", "\r\n")}`]) {
+    expect(problemsOf(content)).toMatchObject([{ file: expect.stringMatching(/controls\.yaml$/), line, message: expect.stringMatching(message) }]);
+  }
+});
+
+test("every broken control is reported at once", () => {
+  expect(problemsOf("controls:\n  - { name: a }\n  - { name: b, deny: x, whn: y }\n").map(({ line }) => line)).toEqual([2, 3]);
+});
+
+test.each([
+  ["empty", "# nothing\n", /controls: \[\]/],
+  ["not UTF-8", Buffer.from(GOOD, "latin1"), /Save it as UTF-8/],
+  ["over the size limit", `#${"x".repeat(5 * 1024 * 1024)}`, /limits.fileBytes/],
+])("a file that is %s does not load as no controls", (_how, content, message) => {
+  expect(problemsOf(content)[0].message).toMatch(message);
+});
+
+test("files, documents and single controls combine, each with its own vars", async () => {
+  const file = join(folder({ "c.yaml": GOOD }), "c.yaml");
+  const document = { vars: { max: 100 }, controls: [{ name: "doc", when: "args.n > vars.max", observe: "x" }] };
+  const gate = createGate({ controls: [file, document, { name: "single", observe: "x" }] });
+  expect((await gate.check({ tool: "book", args: { n: 50 } })).controls).toEqual(["café-limit", "single"]);
+});

@@ -1,0 +1,134 @@
+import { z } from "zod";
+import { messageOf } from "../base/errors.js";
+import { isObject, type Json, type JsonObject, toJson } from "../base/json.js";
+import { callable, duration, fields, namePattern, oneOrMore, words } from "../base/shape.js";
+import { VARIABLES } from "./situation.js";
+import type { Predicate, Scope } from "./types.js";
+
+export const VERBS = ["deny", "steer", "ask", "observe", "rewrite"] as const;
+
+function asJson(value: unknown, { issues }: z.core.ParsePayload): Json {
+  try {
+    return toJson(value);
+  } catch (error) {
+    issues.push({ code: "custom", input: value, message: `must be JSON: ${messageOf(error)}` });
+    return null;
+  }
+}
+
+export const json = z.unknown().transform(asJson);
+export const jsonObject = z
+  .custom<object>((value) => isObject(value), "must be a set of keys and values")
+  .transform((value, payload) => asJson(value, payload) as JsonObject);
+
+/** Text that can be a database key and be printed safely. */
+export const identifier = z
+  .string()
+  .regex(/^[^\p{Cc}\p{Cs}]{1,200}$/u, "must have 1 to 200 characters and no control characters");
+
+export const actorShape = z
+  .looseObject({ id: identifier, scopes: z.array(z.string()).optional() })
+  .transform((actor, payload) => asJson(actor, payload) as typeof actor);
+
+const stage = z.enum(["input", "reply", "call", "result"]);
+const decision = z.enum(["allow", "deny", "steer", "ask"]);
+
+const stepFields = {
+  at: stage.optional(),
+  tool: words.optional(),
+  args: jsonObject.optional(),
+  result: json.optional(),
+  text: z.string().optional(),
+  inputs: z.array(z.string()).optional(),
+  actor: actorShape.optional(),
+  context: jsonObject.optional(),
+  history: z
+    .array(fields({ tool: words, args: jsonObject.optional(), result: json.optional() }))
+    .optional(),
+};
+
+export const stepShape = fields(stepFields);
+export type ParsedStep = z.output<typeof stepShape>;
+
+const testShape = fields({
+  ...stepFields,
+  expect: z.union([
+    z.string().pipe(z.enum(["allow", ...VERBS])),
+    fields({
+      decision: decision.optional(),
+      args: json.optional(),
+      result: json.optional(),
+      text: z.string().optional(),
+    }),
+  ]),
+});
+export type ParsedTest = z.output<typeof testShape>;
+
+const TAKEN = [
+  ...Object.keys(VARIABLES),
+  "in",
+  "true",
+  "false",
+  "null",
+  "cel",
+  "google",
+  "optional",
+]
+  .concat("bool bytes double int list map null_type string type uint".split(" "))
+  .concat("as break const continue else for function if import let loop namespace".split(" "))
+  .concat("package return var void while __proto__ prototype".split(" "));
+
+/** YAML reads `true` and `10` as values, which are also the expressions that yield them. */
+const expression = z.union([words, z.number().transform(String), z.boolean().transform(String)], {
+  error: "must be an expression. Put it in quotes",
+});
+
+export const definitionsShape = z.record(
+  z
+    .string()
+    .regex(/^[A-Za-z_]\w*$/, "may hold only letters, digits and _")
+    .refine((name) => !TAKEN.includes(name), "is taken by the language. Rename it"),
+  expression,
+);
+
+function expressionOr<Fn>(): z.ZodType<string | Fn> {
+  return z.union([callable<Fn>(), ...expression.options], {
+    error: "must be an expression. Put it in quotes",
+  });
+}
+
+export const controlShape = fields(
+  {
+    name: identifier,
+    description: z.string().optional(),
+    at: oneOrMore(stage).optional(),
+    tool: oneOrMore(namePattern).optional(),
+    when: expressionOr<Predicate>().optional(),
+    let: definitionsShape.optional(),
+    deny: words.optional(),
+    steer: words.optional(),
+    ask: words.optional(),
+    observe: words.optional(),
+    rewrite: z.record(words, expressionOr<(scope: Scope) => unknown>()).optional(),
+    message: words.optional(),
+    by: words.optional(),
+    expires: duration.optional(),
+    mode: z.enum(["enforce", "shadow", "off"]).optional(),
+    hint: words.optional(),
+    timeout: duration.optional(),
+    tests: z.array(testShape).optional(),
+  },
+  ["server", "lookup", "run", "judge", "redact", "budget", "definition"],
+);
+export type ParsedControl = z.output<typeof controlShape>;
+
+export const documentShape = fields(
+  {
+    $schema: z.string().optional(),
+    vars: jsonObject.nullish(),
+    let: definitionsShape.nullish(),
+    failed: expressionOr<Predicate>().optional(),
+    controls: z.array(z.unknown()),
+  },
+  ["include"],
+);

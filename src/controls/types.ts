@@ -1,0 +1,124 @@
+import type { Duration } from "../base/duration.js";
+import type { Json, JsonObject } from "../base/json.js";
+
+/** A user's message, the model's text, a proposed tool call, or a tool's result. */
+export type Stage = "input" | "reply" | "call" | "result";
+export type Verb = "deny" | "steer" | "ask" | "observe" | "rewrite";
+export type Decision = "allow" | "deny" | "steer" | "ask";
+
+/** Whom a run acts for. Further fields reach controls and tools as they are. */
+export interface Actor {
+  id: string;
+  scopes?: readonly string[];
+  [field: string]: unknown;
+}
+
+export interface PastCall {
+  tool: string;
+  args: JsonObject;
+  /** Parsed if it was JSON text; null while it is unknown. */
+  result: Json;
+}
+
+/** Paths from a past call, such as `args.id` or `result.status`, to the values they must have. */
+export type CallMatch = Readonly<Record<string, Json | undefined>>;
+/** A tool's name or a glob, or a list of those. */
+export type ToolNames = string | readonly string[];
+
+/** What a control or a done check can see: the same names as in an expression. Read-only. */
+export interface Scope {
+  /** Empty at `input` and `reply`. */
+  readonly tool: string;
+  readonly args: JsonObject;
+  /** Parsed if it is JSON text. Null except at `result`. */
+  readonly result: Json;
+  /** The input, the reply, or every string in the arguments or the result, one to a line. */
+  readonly text: string;
+  /** The user's messages so far, the one being judged included. */
+  readonly inputs: readonly string[];
+  /** The reply being judged, or the one that proposed this call. */
+  readonly reply: { text: string; calls: { tool: string; args: Json }[] };
+  /** With no actor, `id` is empty and so is `scopes`. */
+  readonly actor: Actor & { scopes: readonly string[] };
+  readonly context: JsonObject;
+  /** The agent's name. */
+  readonly agent: string;
+  readonly vars: JsonObject;
+  readonly now: Date;
+  /** Whether such a call has succeeded. Use it for prerequisites. */
+  readonly called: (tools: ToolNames, match?: CallMatch) => boolean;
+  readonly last: (tools: ToolNames, match?: CallMatch) => PastCall | null;
+  readonly calls: (tools: ToolNames, match?: CallMatch) => readonly PastCall[];
+  /** Every such call that was started, however it ended. Use it for "only once". */
+  readonly attempts: (tools: ToolNames, match?: CallMatch) => readonly PastCall[];
+}
+
+/** May be called more than once for a step, so it should have no effects of its own. */
+export type Predicate = (scope: Scope) => boolean | Promise<boolean>;
+
+/** One step to judge outside a run. */
+export interface Step {
+  /** Default: `result` if there is a result, and otherwise `call`. */
+  at?: Stage;
+  tool?: string;
+  args?: Record<string, unknown>;
+  result?: unknown;
+  text?: string;
+  inputs?: readonly string[];
+  actor?: Actor;
+  context?: Record<string, unknown>;
+  /** Earlier calls, oldest first. Each succeeded unless the `failed` expression says otherwise. */
+  history?: readonly { tool: string; args?: Record<string, unknown>; result?: unknown }[];
+}
+
+/** A step that `reins check` gives to one control alone, as if it were enforced. */
+export interface ControlTest extends Step {
+  expect: Decision | Verb | { decision?: Decision; args?: Json; result?: Json; text?: string };
+}
+
+/** A rule. It has exactly one verb: `deny`, `steer`, `ask`, `observe` or `rewrite`. */
+export interface Control {
+  name: string;
+  /** For the people who read the rule; never shown to the model. */
+  description?: string;
+  /** Default: `call`. */
+  at?: Stage | readonly Stage[];
+  /** Default: every tool. */
+  tool?: ToolNames;
+  /** CEL or a function. Default: true. Throwing, timing out or giving no boolean denies. */
+  when?: string | boolean | Predicate;
+  /** Named CEL sub-expressions, evaluated on use. */
+  let?: Record<string, string>;
+  /** Messages may hold `{{expressions}}`. */
+  deny?: string;
+  steer?: string;
+  ask?: string;
+  observe?: string;
+  /** Paths to their new values: a CEL expression, a number, a boolean or a function. */
+  rewrite?: Record<string, string | number | boolean | ((scope: Scope) => unknown)>;
+  /** With `rewrite`: why, for the model. */
+  message?: string;
+  /** With `ask`: a scope that the approver must hold. */
+  by?: string;
+  /** With `ask`: how long the request stays open. */
+  expires?: Duration;
+  /** Default: `enforce`. A `shadow` match is recorded and has no effect. */
+  mode?: "enforce" | "shadow" | "off";
+  /** A sentence added to the description of each matching tool. */
+  hint?: string;
+  /** How long a function may take. Default: 5s. */
+  timeout?: Duration;
+  tests?: readonly ControlTest[];
+}
+
+/** What a controls file holds. */
+export interface ControlsDocument {
+  vars?: Record<string, unknown>;
+  let?: Record<string, string>;
+  /** Results that count as failures, besides a throw. */
+  failed?: string | Predicate;
+  controls: readonly Control[];
+}
+
+/** A file's path, a document, or a list of paths, documents and single controls. */
+export type Controls = string | ControlsDocument | readonly (string | ControlsDocument | Control)[];

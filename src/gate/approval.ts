@@ -1,0 +1,23 @@
+import { canonical, type JsonObject } from "../base/json.js";
+import { asksIn, type Verdict } from "./verdict.js";
+
+/** What a person said yes to. */
+export interface Approval {
+  id: string;
+  /** The arguments that they were shown; undefined if they wrote their own. */
+  args: JsonObject | undefined;
+  toolDigest: string;
+  controlDigests: readonly string[];
+}
+
+/** Whether `verdict` asks for nothing that `approval` has not granted. */
+export function covers(approval: Approval, verdict: Verdict, toolDigest: string): boolean {
+  const sawArguments = approval.args
+    ? canonical(approval.args) === canonical(verdict.args)
+    : verdict.changes === undefined;
+  return (
+    sawArguments &&
+    approval.toolDigest === toolDigest &&
+    asksIn(verdict).every(({ digest }) => approval.controlDigests.includes(`${digest}`))
+  );
+}

@@ -1,0 +1,105 @@
+import { messageOf } from "../base/errors.js";
+import { canonical, type Json, valueAt, withValueAt } from "../base/json.js";
+import { maskSecrets } from "../base/secrets.js";
+import { asCondition, type Rule } from "../controls/rule.js";
+import type { Situation } from "../controls/situation.js";
+import type { Change, Grounds, Match, Verdict } from "./verdict.js";
+
+/** Puts controls to one step, and weighs what they say. */
+export class Findings {
+  readonly matches: Match[] = [];
+  readonly changes: Change[] = [];
+
+  async judge(rules: readonly Rule[], situation: Situation): Promise<void> {
+    for (const rule of rules) await this.#try(rule, situation, () => true);
+  }
+
+  /** `value` as `rule` leaves it. A rule's changes are all made, or none. */
+  async rewrite(rule: Rule, situation: Situation, value: Json): Promise<Json> {
+    let kept = value;
+    await this.#try(rule, situation, async () => {
+      const changes: Change[] = [];
+      let draft = value;
+      for (const { path, value: evaluate } of rule.rewrites) {
+        const to = await evaluate(situation);
+        const isWhole =
+          path === "text" &&
+          situation.subject.at !== "call" &&
+          valueAt(value, [path]) === undefined;
+        if (isWhole && typeof to !== "string") throw new Error('the new "text" is not text');
+        const keys = isWhole ? [] : path.split(".");
+        const from = valueAt(draft, keys);
+        if (from === to || (from && to && canonical(from) === canonical(to))) continue;
+        draft = withValueAt(draft, keys, to);
+        // What is rewritten in a text or a result is often what must not be passed on.
+        changes.push({
+          control: rule.name,
+          path,
+          ...(situation.subject.at === "call" && { from, to }),
+        });
+      }
+      if (rule.mode === "enforce") {
+        kept = draft;
+        this.changes.push(...changes);
+      }
+      return changes.length > 0;
+    });
+    return kept;
+  }
+
+  /** Records a match if `rule` applies and `act` then has something to do. */
+  async #try(
+    rule: Rule,
+    situation: Situation,
+    act: () => boolean | Promise<boolean>,
+  ): Promise<void> {
+    const readsBefore = situation.replyReads;
+    const match: Match = { control: rule.name, verb: rule.verb };
+    if (rule.mode === "shadow") match.shadow = true;
+    // A reply of calls alone has no text to judge, so only a rule about its calls has a say.
+    const hasSay = (): boolean => situation.replyReads > readsBefore || !isCallsOnly(situation);
+    try {
+      if (!asCondition(await rule.when(situation)) || !hasSay() || !(await act())) return;
+      if (rule.message) match.message = rule.message.render(situation);
+      if (rule.verb === "ask") {
+        const { by, expires } = rule.definition;
+        Object.assign(match, { by, expires, digest: rule.digest });
+      }
+    } catch (error) {
+      if (!hasSay()) return;
+      match.error = maskSecrets(messageOf(error));
+    }
+    this.matches.push(match);
+  }
+
+  /** `deny` beats `steer`, which beats a control's failure, which beats `ask`. */
+  verdict(standing: Omit<Grounds, "controls">): Verdict {
+    if (this.matches.length === 0) return { decision: "allow", controls: [], ...standing };
+    const enforced = this.matches.filter(({ shadow, verb }) => !shadow && verb !== "observe");
+    const counted = this.matches.filter((match) => !match.error || enforced.includes(match));
+    const grounds: Grounds = {
+      controls: counted.map(({ control }) => control),
+      ...standing,
+      matches: this.matches,
+      ...(this.changes.length > 0 && { changes: this.changes }),
+    };
+    const from = (decision: "deny" | "steer" | "ask"): Verdict | undefined => {
+      const said = enforced.filter(({ verb, error }) => verb === decision && !error);
+      const message = [...new Set(said.map((match) => match.message))].join("\n");
+      return said.length > 0 ? { decision, message, cause: "control", ...grounds } : undefined;
+    };
+    const fromFailures = (): Verdict | undefined => {
+      const message = enforced
+        .filter(({ error }) => error)
+        .map(({ control, error }) => `Control "${control}" could not be evaluated: ${error}`)
+        .join("\n");
+      return message ? { decision: "deny", message, cause: "error", ...grounds } : undefined;
+    };
+    const objection = from("deny") ?? from("steer") ?? fromFailures() ?? from("ask");
+    return objection ?? { decision: "allow", ...grounds };
+  }
+}
+
+function isCallsOnly({ subject, facts }: Situation): boolean {
+  return subject.at === "reply" && subject.text.trim() === "" && facts.reply().calls.length > 0;
+}

@@ -1,0 +1,197 @@
+import { messageOf } from "../base/errors.js";
+import { canonical, clone, isObject, type Json, type JsonObject } from "../base/json.js";
+import { maskSecrets } from "../base/secrets.js";
+import { sentence, shorten } from "../base/words.js";
+import type { ControlSet } from "../controls/control-set.js";
+import { asResult } from "../controls/history.js";
+import { asCondition } from "../controls/rule.js";
+import { type Facts, Situation } from "../controls/situation.js";
+import { type Approval, covers } from "./approval.js";
+import { type ArgumentLimits, parseArguments, tooDeep } from "./arguments.js";
+import { Findings } from "./findings.js";
+import type { RegisteredTool, Registry } from "./registry.js";
+import type { Invalid, Valid } from "./validator.js";
+import { refusal, type Verdict } from "./verdict.js";
+
+declare const passedTheGate: unique symbol;
+
+/** A call that may run. Only the gate can make one, and nothing else can be executed. */
+export interface Cleared extends Valid {
+  readonly [passedTheGate]: true;
+  readonly tool: RegisteredTool;
+}
+
+export interface Proposal {
+  tool: string;
+  /** JSON text, as a model writes it. */
+  input: string;
+  approval?: Approval;
+  /** A further attempt at a call that may have landed, whose arguments must stay as they were. */
+  isRepeat?: boolean;
+}
+
+export interface Judgement {
+  verdict: Verdict;
+  /** Present exactly when a registered tool's call is allowed. */
+  cleared?: Cleared;
+  /** The arguments with their defaults settled and before rewriting: where to start again from. */
+  proposed?: JsonObject;
+}
+
+export interface GateSettings {
+  controls: ControlSet;
+  /** With none, the gate knows no tools and applies the controls alone. */
+  registry: Registry | undefined;
+  allows(tool: string): boolean;
+  limits: ArgumentLimits;
+  repair: boolean;
+}
+
+/** Takes one step and returns a verdict. It has no effects, and it never throws. */
+export class Gate {
+  readonly settings: GateSettings;
+
+  constructor(settings: GateSettings) {
+    this.settings = settings;
+  }
+
+  async call(proposal: Proposal, facts: Facts): Promise<Judgement> {
+    try {
+      return await this.#call(proposal, facts);
+    } catch (error) {
+      const message = `The call could not be checked: ${maskSecrets(messageOf(error))}`;
+      return { verdict: refusal("deny", "error", message) };
+    }
+  }
+
+  async #call(proposal: Proposal, facts: Facts): Promise<Judgement> {
+    const { controls, registry, allows, limits } = this.settings;
+    const name = proposal.tool;
+    const tool = registry?.tools.get(name);
+    if (registry && !tool) return { verdict: this.#unavailable("unknown_tool", name, facts) };
+    if (!allows(name)) return { verdict: this.#unavailable("not_allowed", name, facts) };
+
+    const parsed = parseArguments(proposal.input, limits);
+    const first = "complaint" in parsed ? parsed : await this.#validate(tool, parsed.value);
+    if ("complaint" in first) {
+      const message = sentence(`The arguments for ${name} are not valid: ${first.complaint}`);
+      return { verdict: refusal("steer", "arguments", message) };
+    }
+
+    const lacking = tool ? scopesLacking(tool, facts) : [];
+    if (lacking.length > 0) {
+      const message = `${name} needs a scope that this user does not hold: ${lacking.join(", ")}.`;
+      return { verdict: { ...refusal("deny", "scope", message), args: first.args } };
+    }
+
+    const findings = new Findings();
+    const { rewriting, judging } = controls.applicable("call", name);
+    const seeing = ({ args }: Valid): Situation =>
+      new Situation({ at: "call", tool: name, args }, facts);
+    let valid = first;
+    for (const rule of proposal.isRepeat ? [] : rewriting) {
+      const input = await findings.rewrite(rule, seeing(valid), valid.input);
+      if (input === valid.input) continue;
+      const again = await this.#validate(tool, clone(input));
+      if ("complaint" in again) {
+        const message = `Control "${rule.name}" made the arguments invalid: ${again.complaint}.`;
+        const grounds = findings.verdict({ before: first.args });
+        return { verdict: { ...grounds, decision: "deny", cause: "error", message } };
+      }
+      valid = again;
+    }
+    await findings.judge(judging, seeing(valid));
+
+    const { repairs } = first;
+    let verdict = findings.verdict({
+      args: valid.args,
+      ...(repairs.length > 0 && { repairs }),
+      ...(valid !== first && { before: first.args }),
+    });
+    const { approval } = proposal;
+    if (verdict.decision === "ask" && approval && covers(approval, verdict, `${tool?.digest}`)) {
+      const { message, cause, ...grounds } = verdict;
+      verdict = { ...grounds, decision: "allow", approval: approval.id };
+    }
+    const cleared =
+      tool && verdict.decision === "allow" ? ({ ...valid, tool } as Cleared) : undefined;
+    return { verdict, cleared, proposed: first.input };
+  }
+
+  async #validate(tool: RegisteredTool | undefined, input: Json): Promise<Valid | Invalid> {
+    if (tool) {
+      const valid = await tool.input.validate(input, this.settings.repair);
+      // Decoding can uncover depth that was hidden in a string.
+      return ("args" in valid && tooDeep(valid.args, this.settings.limits)) || valid;
+    }
+    if (!isObject(input)) return { complaint: "they must be one JSON object" };
+    return { args: input, value: input, input, repairs: [] };
+  }
+
+  #unavailable(cause: "unknown_tool" | "not_allowed", name: string, facts: Facts): Verdict {
+    const { registry, allows } = this.settings;
+    const usable = [...(registry?.tools.values() ?? [])]
+      .filter((tool) => allows(tool.name) && scopesLacking(tool, facts).length === 0)
+      .map((tool) => tool.name);
+    const choices = usable.length > 0 ? ` The tools you may use are: ${usable.join(", ")}.` : "";
+    return cause === "unknown_tool"
+      ? refusal("steer", cause, `There is no tool called "${shorten(name, 100)}".${choices}`)
+      : refusal("deny", cause, `${name} is not allowed in this run.${choices}`);
+  }
+
+  async result(
+    call: { tool: string; args: JsonObject; result: Json },
+    facts: Facts,
+  ): Promise<Verdict> {
+    const { rewriting, judging } = this.settings.controls.applicable("result", call.tool);
+    const seeing = (result: Json): Situation =>
+      new Situation({ at: "result", ...call, result }, facts);
+    const findings = new Findings();
+    let { result } = call;
+    for (const rule of rewriting) {
+      const before = asResult(result);
+      const after = await findings.rewrite(rule, seeing(result), before);
+      if (canonical(after) !== canonical(before)) result = after;
+    }
+    await findings.judge(judging, seeing(result));
+    return findings.verdict({ result });
+  }
+
+  async text(at: "input" | "reply", given: string, facts: Facts): Promise<Verdict> {
+    const { rewriting, judging } = this.settings.controls.applicable(at);
+    const findings = new Findings();
+    let text = given;
+    for (const rule of rewriting) {
+      text = `${await findings.rewrite(rule, new Situation({ at, text }, facts), text)}`;
+    }
+    await findings.judge(judging, new Situation({ at, text }, facts));
+    return findings.verdict({ text });
+  }
+
+  /** Whether a `failed` expression counts this result as a failure. In doubt, it is one. */
+  async hasFailed(
+    call: { tool: string; args: JsonObject; result: Json },
+    facts: Facts,
+  ): Promise<boolean> {
+    try {
+      for (const failed of this.settings.controls.failed) {
+        if (asCondition(await failed(new Situation({ at: "result", ...call }, facts)))) return true;
+      }
+      return false;
+    } catch {
+      return true;
+    }
+  }
+
+  /** Whether a reply can be changed or withheld, so that none of it may be shown early. */
+  get guardsReplies(): boolean {
+    const { rewriting, judging } = this.settings.controls.applicable("reply");
+    return [...rewriting, ...judging].some(
+      ({ mode, verb }) => mode === "enforce" && verb !== "observe",
+    );
+  }
+}
+
+function scopesLacking(tool: RegisteredTool, { actor }: Facts): string[] {
+  return tool.scopes.filter((scope) => !actor?.scopes?.includes(scope));
+}

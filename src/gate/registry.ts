@@ -1,0 +1,97 @@
+import { z } from "zod";
+import { invalid, messageOf } from "../base/errors.js";
+import { digestOf, type JsonObject } from "../base/json.js";
+import { callable, duration, fields, parseShape, words } from "../base/shape.js";
+import type { Source } from "../base/source.js";
+import { sentence } from "../base/words.js";
+import { identifier } from "../controls/shapes.js";
+import type { Effect, Schema, Tool } from "./tool.js";
+import {
+  type InputValidator,
+  inputValidator,
+  isStandard,
+  type OutputValidator,
+  outputValidator,
+} from "./validator.js";
+
+/** A tool as the journal holds it. */
+export interface ToolRecord {
+  name: string;
+  description: string;
+  input: JsonObject;
+  effect: Effect;
+  scopes: string[];
+  /** Set if a schema library, whose code the journal cannot hold, checks the arguments. */
+  library?: string;
+}
+
+export interface RegisteredTool extends Omit<ToolRecord, "input"> {
+  readonly input: InputValidator;
+  readonly output: OutputValidator | undefined;
+  readonly timeout: number | undefined;
+  readonly record: ToolRecord;
+  /** Changes when the definition does, so that an approval of the old one stops covering it. */
+  readonly digest: string;
+  readonly implementation: Tool<unknown>;
+}
+
+export interface Registry {
+  /** In order of name, so that the tool block of a prompt does not depend on who loaded first. */
+  readonly tools: ReadonlyMap<string, RegisteredTool>;
+  /** Tools whose schema cannot be used. They are never offered or run. */
+  readonly withheld: readonly { name: string; reason: string }[];
+}
+
+const schemaShape = z.custom<Schema>(
+  (value) => Object(value) === value && !Array.isArray(value),
+  "must be a JSON Schema or a Standard Schema, such as z.object({})",
+);
+
+const toolShape = fields(
+  {
+    name: identifier,
+    description: z.string().optional(),
+    input: schemaShape,
+    output: schemaShape.optional(),
+    effect: z.enum(["read", "idempotent", "write"]).optional(),
+    scopes: z.array(words).optional(),
+    timeout: duration.optional(),
+    run: callable(),
+    reconcile: callable().optional(),
+  },
+  ["isolate", "reveal"],
+);
+
+/** Throws for a malformed tool or a name used twice. */
+export function register(sources: readonly Source[]): Registry {
+  const tools: RegisteredTool[] = [];
+  const withheld: { name: string; reason: string }[] = [];
+  const names = new Set<string>();
+  for (const source of sources) {
+    const parsed = parseShape(toolShape, source);
+    const { name } = parsed;
+    if (names.has(name)) {
+      throw invalid([source.problem(["name"], `Two tools are called "${name}". Rename one.`)]);
+    }
+    names.add(name);
+    try {
+      tools.push(compileTool(parsed, source.value as Tool<unknown>));
+    } catch (error) {
+      withheld.push({ name, reason: sentence(`Its schema cannot be used: ${messageOf(error)}`) });
+    }
+  }
+  tools.sort((a, b) => (a.name < b.name ? -1 : 1));
+  return { tools: new Map(tools.map((found) => [found.name, found])), withheld };
+}
+
+function compileTool(
+  parsed: z.output<typeof toolShape>,
+  implementation: Tool<unknown>,
+): RegisteredTool {
+  const { name, description = "", effect = "write", scopes = [], timeout } = parsed;
+  const input = inputValidator(parsed.input);
+  const output = parsed.output && outputValidator(parsed.output);
+  const library = isStandard(parsed.input) ? parsed.input["~standard"].vendor : undefined;
+  const record = { name, description, input: input.jsonSchema, effect, scopes, library };
+  return { ...record, input, output, timeout, record, digest: digestOf(record), implementation };
+}

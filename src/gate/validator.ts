@@ -1,0 +1,178 @@
+import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
+import type { Options, ValidateFunction } from "ajv";
+import { Ajv2019 } from "ajv/dist/2019.js";
+import { Ajv2020 } from "ajv/dist/2020.js";
+import formats from "ajv-formats";
+import { RE2JS } from "re2js";
+import { clone, isPartOf, type Json, type JsonObject, toJson } from "../base/json.js";
+import {
+  describeErrors,
+  describeIssue,
+  isOversized,
+  isUndeclared,
+  listComplaints,
+} from "./complaints.js";
+import { closeSchema } from "./json-schema.js";
+import { repair } from "./repair.js";
+import type { Schema } from "./tool.js";
+import type { Repair } from "./verdict.js";
+
+export interface Valid {
+  /** What controls judge and the journal holds. */
+  args: JsonObject;
+  /** What the tool gets: the same, in the schema library's own types. */
+  value: unknown;
+  /** What validates to `args` again. It differs from them only where a schema transforms. */
+  input: JsonObject;
+  repairs: Repair[];
+}
+
+export interface Invalid {
+  complaint: string;
+}
+
+export interface InputValidator {
+  /** As declared, with `$schema`. */
+  readonly jsonSchema: JsonObject;
+  /** May fill defaults into `input`. Throws if the schema's own code does. */
+  validate(input: Json, decode: boolean): Promise<Valid | Invalid>;
+}
+
+export type OutputValidator = (value: unknown, json: Json) => Promise<Invalid | undefined>;
+
+const compiled = new WeakMap<Schema, InputValidator>();
+
+/** Throws if the schema cannot be used. Nothing is ever fetched, so a remote `$ref` throws too. */
+export function inputValidator(schema: Schema): InputValidator {
+  const validator =
+    compiled.get(schema) ??
+    (isStandard(schema) ? standardValidator(schema) : jsonValidator(toJson(schema) as JsonObject));
+  compiled.set(schema, validator);
+  const { type = "object" } = validator.jsonSchema;
+  if (type !== "object") throw new Error("it must describe an object, with a key per argument");
+  return validator;
+}
+
+/** For a tool known only from the journal. A library's patterns need not be RE2, so they are skipped. */
+export function recordedValidator({
+  input,
+  library,
+}: {
+  input: JsonObject;
+  library?: string;
+}): InputValidator {
+  return jsonValidator(input, library ? "structure" : "input");
+}
+
+export function outputValidator(schema: Schema): OutputValidator {
+  if (isStandard(schema)) {
+    return async (value, json) => {
+      const { issues } = await schema["~standard"].validate(value);
+      return issues && invalid(issues.map((issue) => describeIssue(issue, json)));
+    };
+  }
+  const validate = compile(toJson(schema) as JsonObject, "output");
+  return async (_value, json) =>
+    validate(json) ? undefined : invalid(describeErrors(validate.errors ?? []));
+}
+
+export function isStandard(schema: Schema): schema is StandardSchemaV1 {
+  return "~standard" in schema;
+}
+
+function invalid(complaints: string[]): Invalid {
+  return { complaint: listComplaints(complaints) };
+}
+
+function jsonValidator(jsonSchema: JsonObject, purpose: Purpose = "input"): InputValidator {
+  const validate = compile({ ...closeSchema(jsonSchema), type: "object" }, purpose);
+  return {
+    jsonSchema,
+    async validate(input, decode) {
+      const { value, repairs } = repair(input, validate, decode);
+      if (!validate(value)) return invalid(describeErrors(validate.errors ?? []));
+      const args = value as JsonObject;
+      return { args, value: clone(args), input: args, repairs };
+    },
+  };
+}
+
+/** The library has the last word on values. Ajv adds what it would pass over or cannot mend. */
+function standardValidator(schema: StandardSchemaV1): InputValidator {
+  const standard: StandardSchemaV1.Props & Partial<StandardJSONSchemaV1.Props> =
+    schema["~standard"];
+  if (!standard.jsonSchema) {
+    const mend = "Use a version that implements Standard JSON Schema, or write JSON Schema";
+    throw new Error(`this ${standard.vendor} schema cannot describe itself to a model. ${mend}`);
+  }
+  const options = { target: "draft-2020-12", libraryOptions: { unrepresentable: "any" } };
+  const jsonSchema = toJson(standard.jsonSchema.input(options)) as JsonObject;
+  const structure = compile({ ...closeSchema(jsonSchema), type: "object" }, "structure");
+  return {
+    jsonSchema,
+    async validate(given, decode) {
+      const { value: input, repairs } = repair(given, structure, decode);
+      const errors = structure(input) ? [] : (structure.errors ?? []);
+      if (errors.some(isOversized)) return invalid(describeErrors(errors.filter(isOversized)));
+      const result = await standard.validate(clone(input));
+      const undeclared = errors.filter(isUndeclared);
+      if (result.issues) {
+        const certain = undeclared.filter(({ keyword }) => keyword === "additionalProperties");
+        const issues = result.issues.map((issue) => describeIssue(issue, input));
+        return invalid([...issues, ...describeErrors(certain)]);
+      }
+      if (undeclared.length > 0) return invalid(describeErrors(undeclared));
+      const args = toJson(result.value) as JsonObject;
+      const settled = isPartOf(input, args) ? args : (input as JsonObject);
+      return { args, value: result.value, input: settled, repairs };
+    },
+  };
+}
+
+type Purpose = "input" | "output" | "structure";
+type RegExpEngine = NonNullable<NonNullable<Options["code"]>["regExp"]>;
+
+function engine(test: (pattern: string) => (text: string) => boolean): RegExpEngine {
+  // Ajv tells compiled patterns apart by their text.
+  const create = (pattern: string) => ({ test: test(pattern), toString: () => pattern });
+  return Object.assign(create, { code: "engine" });
+}
+
+/** The text comes from a model, so matching must take linear time. */
+const linear = engine((pattern) => {
+  const compiledPattern = RE2JS.compile(RE2JS.translateRegExp(pattern));
+  return (text) => compiledPattern.test(text);
+});
+
+const OPTIONS: Record<Purpose, Options> = {
+  input: { useDefaults: true, code: { regExp: linear } },
+  output: { code: { regExp: linear } },
+  structure: {
+    validateFormats: false,
+    validateSchema: false,
+    code: { regExp: engine(() => () => true) },
+  },
+};
+
+const instances = new Map<string, Ajv2019 | Ajv2020>();
+
+function compile(schema: JsonObject, purpose: Purpose): ValidateFunction {
+  // An `$async` validator returns a promise, which would pass for true.
+  const { $schema, $async, ...rest } = schema;
+  // 2019-09 reads draft-07 and adds `unevaluatedProperties`, which closing a schema needs.
+  const Dialect = /draft-0|2019/.test(`${$schema}`) ? Ajv2019 : Ajv2020;
+  const key = `${Dialect.name} ${purpose}`;
+  let ajv = instances.get(key);
+  if (!ajv) {
+    const shared = { strict: false, allErrors: true, verbose: true, ownProperties: true };
+    ajv = new Dialect({ ...shared, logger: false, multipleOfPrecision: 8, ...OPTIONS[purpose] });
+    formats.default(ajv);
+    instances.set(key, ajv);
+  }
+  try {
+    return ajv.compile(rest);
+  } finally {
+    // Otherwise Ajv keeps every schema for good, and two tools could not share an `$id`.
+    ajv.removeSchema();
+  }
+}

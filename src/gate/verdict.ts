@@ -1,0 +1,70 @@
+import type { Json, JsonObject } from "../base/json.js";
+import type { Verb } from "../controls/types.js";
+
+/** What the gate decided about one step. */
+export type Verdict = Grounds &
+  (
+    | { decision: "allow"; message?: undefined; cause?: undefined }
+    | { decision: "deny" | "steer" | "ask"; message: string; cause: Cause }
+  );
+
+/**
+ * - `control`: a control matched
+ * - `error`: a control or a schema failed, so the gate could not decide
+ * - `unknown_tool`, `not_allowed`, `arguments`, `scope`: the call fell at that check
+ */
+export type Cause = "control" | "error" | "unknown_tool" | "not_allowed" | "arguments" | "scope";
+
+export interface Grounds {
+  /** The names of the controls that matched, or that failed while enforced. */
+  controls: string[];
+  /** The step as it stands after repairs, defaults and rewriting. */
+  args?: JsonObject;
+  result?: Json;
+  text?: string;
+  /** One for each control that matched or failed. */
+  matches?: Match[];
+  repairs?: Repair[];
+  changes?: Change[];
+  /** With `changes` to a call: the arguments as the rewriting controls first saw them. */
+  before?: JsonObject;
+  /** The id of the approval that answered every `ask` among the matches. */
+  approval?: string;
+}
+
+export interface Match {
+  control: string;
+  verb: Verb;
+  /** Recorded, with no effect. */
+  shadow?: true;
+  message?: string;
+  /** Why the control could not be evaluated. */
+  error?: string;
+  /** With `ask`: the scope an approver needs, the time allowed in ms, and the rule's fingerprint. */
+  by?: string;
+  expires?: number;
+  digest?: string;
+}
+
+/** A lossless correction to the arguments. With no `to`, a null was dropped. */
+export interface Repair {
+  path: string;
+  from: Json;
+  to?: Json;
+}
+
+/** A value that a `rewrite` changed. With no `from` it was added; with no `to`, removed. */
+export interface Change {
+  control: string;
+  path: string;
+  from?: Json;
+  to?: Json;
+}
+
+export function refusal(decision: "deny" | "steer", cause: Cause, message: string): Verdict {
+  return { decision, message, cause, controls: [] };
+}
+
+export function asksIn(verdict: Verdict): Match[] {
+  return verdict.matches?.filter(({ verb, shadow }) => verb === "ask" && !shadow) ?? [];
+}
