@@ -1,0 +1,70 @@
+import type { JsonObject } from "../base/json.js";
+import type { Approval } from "../gate/approval.js";
+import type { Proposal } from "../gate/gate.js";
+import type { Verdict } from "../gate/verdict.js";
+import type { CallPart, EventOf } from "./events.js";
+
+/** How a call ended. Each call gets exactly one of these, and the model exactly one result. */
+export type CallEnd =
+  | { type: "result"; event: EventOf<"result"> }
+  | { type: "refused"; verdict: Verdict }
+  | { type: "rejected"; reason: string | undefined }
+  | { type: "expired" };
+
+/** One proposed call, as far as the journal has taken it. */
+export interface Call {
+  readonly part: CallPart;
+  /** The latest verdict on the proposal. */
+  verdict?: Verdict;
+  /** Its open request to a person. */
+  waiting?: EventOf<"waiting">;
+  approval?: Approval;
+  /** What the gate starts again from after an approval, and whether a person wrote it. */
+  restart?: { input: JsonObject; isEdited: boolean };
+  /** The attempt that is under way, or whose outcome is unknown. */
+  intent?: EventOf<"intent">;
+  lost?: EventOf<"lost">["why"];
+  /** A read that was broken off. It is judged and run afresh, as if it had not been started. */
+  brokenRead?: EventOf<"intent">;
+  /** How many times it has been started. */
+  attempts: number;
+  /** Whether an earlier attempt may have landed. */
+  isRepeated?: boolean;
+  /** The answer to a doubt, which has yet to be acted on. */
+  settlement?: Extract<EventOf<"resolved">, { answer: "landed" | "not_run" }>;
+  end?: CallEnd;
+}
+
+/** What the gate is asked about `call` next. */
+export function proposalOf({ part, intent, restart, approval }: Call): Proposal {
+  if (intent) {
+    const input = JSON.stringify(intent.input ?? intent.args);
+    return { tool: part.tool, input, approval, isRepeat: true };
+  }
+  return { tool: part.tool, input: restart ? JSON.stringify(restart.input) : part.input, approval };
+}
+
+export function resolve(call: Call, event: EventOf<"resolved">): void {
+  const request = call.waiting;
+  call.waiting = undefined;
+  switch (event.answer) {
+    case "approved": {
+      if (!request?.binding) return;
+      const { proposed, ...digests } = request.binding;
+      call.approval = { id: event.id, args: event.args ? undefined : request.args, ...digests };
+      call.restart = {
+        input: event.args ?? proposed ?? request.args,
+        isEdited: event.args !== undefined || call.restart?.isEdited === true,
+      };
+      return;
+    }
+    case "rejected":
+      call.end = { type: "rejected", reason: event.reason };
+      return;
+    case "expired":
+      call.end = { type: "expired" };
+      return;
+    default:
+      call.settlement = event;
+  }
+}

@@ -1,0 +1,88 @@
+import { breathe } from "../base/deadline.js";
+import { ReinsError } from "../base/errors.js";
+import { sha256 } from "../base/json.js";
+import { EVENT_VERSION, type RunEvent } from "./events.js";
+import type { Batch, RunRow, Store } from "./store.js";
+
+/** A field longer than this is stored once, by hash, however many events and runs hold it. */
+const LARGE = 16 * 1024;
+/** These repeat from run to run, so they are stored by hash at any size. */
+const SHARED = ["tools", "controls"];
+
+/** The chain starts from the run's id, so that events cannot be passed off as another run's. */
+export function link(runId: string, head: string, body: string): string {
+  return sha256(`${head || runId}\n${body}`);
+}
+
+/** The text to store for `event`. Fields that are stored by hash go to `blobs`. */
+export function encode(event: RunEvent, blobs: Batch["blobs"]): string {
+  const text = JSON.stringify(event);
+  const isShared = event.type === "configured";
+  if (text.length <= LARGE && !isShared) return text;
+  const refs: Record<string, string> = {};
+  const inline = Object.entries(event).filter(([field, value]) => {
+    const body = JSON.stringify(value) ?? "";
+    if (body.length <= LARGE && !(isShared && SHARED.includes(field))) return true;
+    const hash = sha256(body);
+    refs[field] = hash;
+    blobs.push({ hash, body });
+    return false;
+  });
+  return JSON.stringify({ ...Object.fromEntries(inline), refs });
+}
+
+/** How far a reader has come. */
+export interface Position {
+  length: number;
+  head: string;
+}
+
+/**
+ * The events between `from` and `row`, each checked against the chain. Damage throws and names
+ * the event: to skip one could repeat an effect.
+ */
+export async function readEvents(
+  store: Store,
+  row: RunRow,
+  from: Position = { length: 0, head: "" },
+): Promise<RunEvent[]> {
+  const damaged = (seq: number, how: string): ReinsError => {
+    const mend = "Restore the database from a backup. Other runs are not affected.";
+    return new ReinsError("damaged", `Event ${seq} of run "${row.id}" ${how}. ${mend}`);
+  };
+  const entries = await store.entries(row.id, from.length);
+  const events: RunEvent[] = [];
+  let { head } = from;
+  for (let seq = from.length + 1; seq <= row.length; seq++) {
+    const entry = entries[seq - from.length - 1];
+    if (entry?.seq !== seq) throw damaged(seq, "is missing");
+    head = link(row.id, head, entry.body);
+    if (head !== entry.hash) throw damaged(seq, "does not match its hash, so it has been altered");
+    const event = JSON.parse(entry.body);
+    if (event.v > EVENT_VERSION) {
+      const versions = `event version ${event.v}, and this one reads up to ${EVENT_VERSION}`;
+      throw new ReinsError(
+        "invalid",
+        `Run "${row.id}" was written by a newer Reins: ${versions}. Upgrade Reins.`,
+      );
+    }
+    if (event.refs) {
+      for (const [field, hash] of Object.entries<string>(event.refs)) {
+        const body = await store.blob(hash);
+        if (body === undefined) throw damaged(seq, `has lost its stored "${field}"`);
+        if (sha256(body) !== hash) throw damaged(seq, `has had its stored "${field}" altered`);
+        event[field] = JSON.parse(body);
+      }
+      delete event.refs;
+    }
+    events.push(event);
+    if (seq % 64 === 0) await breathe();
+  }
+  if (head !== row.head) throw damaged(row.length, "is not the last event that the run recorded");
+  // Later entries are normal while an owner appends, but then the row moves on with them.
+  const beyond = entries.at(-1)?.seq ?? 0;
+  if (beyond > row.length && ((await store.run(row.id))?.length ?? beyond) < beyond) {
+    throw damaged(row.length + 1, "lies past the end that the run recorded");
+  }
+  return events;
+}

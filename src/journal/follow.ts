@@ -1,0 +1,42 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { type Position, readEvents } from "./chain.js";
+import { guardedText, type RunEvent } from "./events.js";
+import { notFound } from "./lease.js";
+import type { Store } from "./store.js";
+
+/** Text from the model that has passed the gate, or that no control could withhold. */
+export interface TextDelta {
+  type: "text";
+  text: string;
+}
+
+export type StreamItem = RunEvent | TextDelta;
+
+const POLL = 100;
+
+/** `event`, and for a reply whatever of its guarded text comes after `shown`. */
+export function withText(event: RunEvent, shown = ""): StreamItem[] {
+  const text = event.type === "reply" ? guardedText(event)?.slice(shown.length) : undefined;
+  return text ? [event, { type: "text", text }] : [event];
+}
+
+/** A run's events after position `after`, as they are committed, until no process is driving it. */
+export async function* follow(
+  store: Store,
+  runId: string,
+  { after = 0, signal }: { after?: number; signal?: AbortSignal },
+): AsyncGenerator<StreamItem> {
+  let position: Position = { length: 0, head: "" };
+  while (!signal?.aborted) {
+    const row = await store.run(runId);
+    if (!row || (row.length === 0 && !row.isLeased)) throw notFound(runId);
+    if (row.length > position.length) {
+      for (const event of await readEvents(store, row, position)) {
+        if (event.seq > after) yield* withText(event);
+      }
+      position = row;
+    }
+    if (!row.isLeased) return;
+    await sleep(POLL);
+  }
+}

@@ -1,0 +1,41 @@
+import type { JsonObject } from "../base/json.js";
+import type { Actor } from "../controls/types.js";
+import type { Resolution } from "./events.js";
+import type { RunState } from "./state.js";
+import type { Letter, Store } from "./store.js";
+
+export interface Message {
+  type: "message";
+  messageId: string;
+  text: string;
+  context?: JsonObject;
+  actor?: Actor;
+}
+
+/** What anyone but its owner can send to a run. */
+export type Mail =
+  | Message
+  | { type: "resolution"; id: string; resolution: Resolution }
+  | { type: "cancel"; key: string; actor?: Actor; reason?: string };
+
+/** A key can be written once, which is what makes the first decision on an item the only one. */
+function keyOf(mail: Mail): string {
+  if (mail.type === "message") return `message:${mail.messageId}`;
+  return mail.type === "cancel" ? `cancel:${mail.key}` : `resolution:${mail.id}`;
+}
+
+/** False if such mail has been posted before. */
+export function post(store: Store, runId: string, mail: Mail): Promise<boolean> {
+  return store.post(runId, { key: keyOf(mail), body: JSON.stringify(mail) });
+}
+
+export async function readInbox(store: Store, runId: string): Promise<Mail[]> {
+  return (await store.inbox(runId)).map(({ body }: Letter) => JSON.parse(body));
+}
+
+/** Whether `mail` has yet to be copied into the journal. */
+export function isDue(mail: Mail, state: RunState): boolean {
+  if (mail.type === "message") return !state.tasks.has(mail.messageId);
+  if (mail.type === "cancel") return !state.cancelKeys.has(mail.key);
+  return state.calls.some(({ waiting }) => waiting?.id === mail.id);
+}

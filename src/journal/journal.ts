@@ -1,0 +1,164 @@
+import { ReinsError } from "../base/errors.js";
+import { encode, link, readEvents } from "./chain.js";
+import { EVENT_VERSION, type EventBody, type RunEvent } from "./events.js";
+import { isDue, type Mail, post, readInbox } from "./inbox.js";
+import { fold } from "./read.js";
+import type { RunState } from "./state.js";
+import type { Batch, Entry, Receipt, RunRow, Store } from "./store.js";
+
+export interface JournalListener {
+  /** Gets each event once it is committed. */
+  onEvent?(event: RunEvent): void;
+  /** The run has been cancelled, or has a new owner: whatever is under way should stop. */
+  onStop?(why: "cancelled" | "superseded"): void;
+}
+
+/** A run's journal in the hands of its one owner. */
+export class Journal {
+  readonly state: RunState;
+  /** The mail that has yet to be copied into the journal, oldest first. */
+  mail: Mail[] = [];
+  readonly #store: Store;
+  readonly #epoch: number;
+  readonly #leaseMs: number;
+  readonly #listener: JournalListener;
+  #committedHead: string;
+  #events: RunEvent[] = [];
+  #entries: Entry[] = [];
+  #blobs: Batch["blobs"] = [];
+  #preamble: { body: EventBody; at: number }[] = [];
+  #inboxLength = 0;
+  #heartbeat: NodeJS.Timeout | undefined;
+
+  /** `row` is the result of a claim that was won. */
+  static async open(
+    store: Store,
+    row: RunRow,
+    options: JournalListener & { leaseMs: number },
+  ): Promise<Journal> {
+    // Reading a long journal can outlast a short lease, so renewal starts first.
+    const renewal = setInterval(() => {
+      store.renew(row.id, row.epoch, options.leaseMs).catch(() => {});
+    }, beatOf(options.leaseMs));
+    try {
+      const state = await fold(row.id, row.length > 0 ? await readEvents(store, row) : []);
+      const journal = new Journal(store, row, state, options);
+      await journal.#notice(row);
+      journal.#beat();
+      return journal;
+    } catch (error) {
+      await store.release(row.id, row.epoch).catch(() => {});
+      throw error;
+    } finally {
+      clearInterval(renewal);
+    }
+  }
+
+  private constructor(
+    store: Store,
+    row: RunRow,
+    state: RunState,
+    options: JournalListener & { leaseMs: number },
+  ) {
+    this.state = state;
+    this.#store = store;
+    this.#epoch = row.epoch;
+    this.#committedHead = row.head;
+    this.#leaseMs = options.leaseMs;
+    this.#listener = options;
+  }
+
+  /** Adds an event only if another follows it, so that a visit which does nothing leaves no trace. */
+  addBeforeNext(body: EventBody): void {
+    this.#preamble.push({ body, at: Date.now() });
+  }
+
+  /** Folds an event into the state at once. It is stored by the next `commit`. */
+  add(body: EventBody, at = Date.now()): void {
+    if (this.#preamble.length > 0) {
+      for (const held of this.#preamble.splice(0)) this.add(held.body, held.at);
+    }
+    const event: RunEvent = { v: EVENT_VERSION, seq: this.state.length + 1, at, ...body };
+    const text = encode(event, this.#blobs);
+    const head = this.#entries.at(-1)?.hash ?? this.#committedHead;
+    this.#entries.push({ seq: event.seq, body: text, hash: link(this.state.id, head, text) });
+    this.#events.push(event);
+    this.state.apply(event);
+    if (this.mail.length > 0) this.mail = this.mail.filter((mail) => isDue(mail, this.state));
+  }
+
+  /** Throws if the store fails or the run has a new owner. The journal is then of no further use. */
+  async commit(): Promise<void> {
+    const entries = this.#entries;
+    const last = entries.at(-1);
+    if (!last) return;
+    const { state } = this;
+    const receipt = await this.#store.append({
+      runId: state.id,
+      epoch: this.#epoch,
+      head: this.#committedHead,
+      entries,
+      blobs: this.#blobs,
+      leaseMs: this.#leaseMs,
+      agent: state.agent,
+      status: (state.isAtRest && state.task.outcome?.status) || "running",
+      steps: state.steps,
+      waiting: JSON.stringify(state.waiting),
+      inboxRead: this.#inboxLength - this.mail.length,
+    });
+    if (!receipt) {
+      throw new ReinsError(
+        "busy",
+        `Another process took over run "${state.id}" after its lease ran out.`,
+      );
+    }
+    const events = this.#events;
+    this.#committedHead = last.hash;
+    this.#events = [];
+    this.#entries = [];
+    this.#blobs = [];
+    for (const event of events) this.#listener.onEvent?.(event);
+    if (receipt.inboxLength > this.#inboxLength) await this.#notice(receipt);
+  }
+
+  /** Posts to the run's own inbox, where this owner may race with others to the same key. */
+  async post(mail: Mail): Promise<void> {
+    await post(this.#store, this.state.id, mail);
+    await this.#notice({ inboxLength: Infinity });
+  }
+
+  async close(): Promise<void> {
+    clearTimeout(this.#heartbeat);
+    this.#heartbeat = undefined;
+    // A lease that cannot be given back runs out by itself.
+    await this.#store.release(this.state.id, this.#epoch).catch(() => {});
+  }
+
+  async #notice({ inboxLength }: Receipt): Promise<void> {
+    if (inboxLength <= this.#inboxLength) return;
+    const inbox = await readInbox(this.#store, this.state.id);
+    if (inbox.length <= this.#inboxLength) return;
+    this.#inboxLength = inbox.length;
+    this.mail = inbox.filter((mail) => isDue(mail, this.state));
+    if (this.mail.some(({ type }) => type === "cancel")) this.#listener.onStop?.("cancelled");
+  }
+
+  #beat(): void {
+    this.#heartbeat = setTimeout(async () => {
+      try {
+        const receipt = await this.#store.renew(this.state.id, this.#epoch, this.#leaseMs);
+        if (!this.#heartbeat) return;
+        if (receipt) await this.#notice(receipt);
+        else this.#listener.onStop?.("superseded");
+      } catch {
+        // The next commit reports a store that stays away, and no effect comes before a commit.
+      }
+      if (this.#heartbeat) this.#beat();
+    }, beatOf(this.#leaseMs)).unref();
+  }
+}
+
+/** Often enough that a cancel is noticed within a second, whatever the lease. */
+function beatOf(leaseMs: number): number {
+  return Math.min(leaseMs / 10, 1000);
+}

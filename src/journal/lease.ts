@@ -1,0 +1,59 @@
+import { pause, type Stopper } from "../base/deadline.js";
+import { DURATION_MEND, toMilliseconds } from "../base/duration.js";
+import { ReinsError } from "../base/errors.js";
+import type { RunRow, Store } from "./store.js";
+
+const DEFAULT_LEASE = 10_000;
+/** Any shorter, and an owner could not renew it in time. */
+const SHORTEST_LEASE = 50;
+const POLL = 25;
+
+export function leaseLength(): number {
+  const given = process.env.REINS_LEASE;
+  if (!given) return DEFAULT_LEASE;
+  const length = toMilliseconds(/^\d+$/.test(given) ? Number(given) : given);
+  if (length !== undefined && length >= SHORTEST_LEASE) return Math.ceil(length);
+  const cause = `REINS_LEASE is "${given}", and must be a duration of ${SHORTEST_LEASE}ms or more.`;
+  throw new ReinsError("invalid", `${cause} ${DURATION_MEND}`);
+}
+
+export function notFound(runId: string): ReinsError {
+  return new ReinsError("not_found", `There is no run "${runId}". Check the id and the database.`);
+}
+
+export interface LeaseRequest {
+  leaseMs: number;
+  create: boolean;
+  /** What to do on finding that the holder is alive: give up, or wait for it to finish. */
+  ifAlive: "refuse" | "wait";
+  /** Called once, when the run is first found to have events and another holder. */
+  onHeld?(): void | Promise<void>;
+  stopper?: Stopper<unknown>;
+}
+
+/** Takes a run's lease, waiting out a dead holder's. Undefined if stopped before that. */
+export async function takeLease(
+  store: Store,
+  runId: string,
+  request: LeaseRequest,
+): Promise<RunRow | undefined> {
+  let first: RunRow | undefined;
+  let { onHeld } = request;
+  for (let wait = POLL; ; wait = Math.min(wait * 1.2, 250)) {
+    const claim = await store.claim(runId, request.leaseMs, request.create);
+    if (!claim) throw notFound(runId);
+    if (claim.isWon) return claim.row;
+    // Only a live holder can move the lease.
+    if (first && claim.row.leaseUntil > first.leaseUntil && request.ifAlive === "refuse") {
+      const mend = "Wait for it to stop, follow it, or cancel the run.";
+      throw new ReinsError("busy", `Run "${runId}" is being driven by a live process. ${mend}`);
+    }
+    if (claim.row.length > 0) {
+      await onHeld?.();
+      onHeld = undefined;
+    }
+    first ??= claim.row;
+    await pause(wait, request.stopper);
+    if (request.stopper?.reason !== undefined) return undefined;
+  }
+}

@@ -1,0 +1,261 @@
+import { type JsonObject, tryParse } from "../base/json.js";
+import { History } from "../controls/history.js";
+import type { Facts } from "../controls/situation.js";
+import type { Actor, Scope } from "../controls/types.js";
+import { type Call, resolve } from "./call.js";
+import { type EventOf, guardedText, type Part, type RunEvent, textOf } from "./events.js";
+import { addUsage, NO_USAGE, type Outcome, type Usage, type WaitingItem } from "./outcome.js";
+
+/** What the model has been through, in order. A turn's calls join it once they have all ended. */
+export type Passage =
+  EventOf<"input" | "reply" | "nudge" | "verification"> | { type: "calls"; calls: readonly Call[] };
+
+/** The work on one user message. Most limits count here. */
+export class Task {
+  steps = 0;
+  /** Milliseconds with a process at work, up to the latest event. */
+  elapsed = 0;
+  refusedTurns = 0;
+  failedVerifications: EventOf<"verification">[] = [];
+  /** The model's latest words that passed the gate. */
+  words: string | undefined;
+  /** Set while the latest reply stands as the final one. */
+  answer: { text: string; isVerified: boolean } | undefined;
+  /** The message of the control that ended it. */
+  denial: string | undefined;
+  cancel: EventOf<"cancel"> | undefined;
+  /** Whether it has ended or been broken off, so that a new message may take its place. */
+  isHalted = false;
+  outcome: Outcome | undefined;
+  readonly message: string | undefined;
+
+  constructor(message?: string) {
+    this.message = message;
+    this.isHalted = message === undefined;
+  }
+}
+
+/** A run, folded from its events. Applying one costs the same however many came before. */
+export class RunState {
+  readonly id: string;
+  length = 0;
+  agent = "";
+  actor: Actor | undefined;
+  nonce = "";
+  context: JsonObject = {};
+  configuration: EventOf<"configured"> | undefined;
+  steps = 0;
+  usage: Usage = NO_USAGE;
+  readonly inputs: string[] = [];
+  readonly history = new History();
+  readonly transcript: Passage[] = [];
+  task = new Task();
+  /** By message id. */
+  readonly tasks = new Map<string, Task>();
+  /** The calls of the latest reply, until they have all ended. */
+  calls: Call[] = [];
+  readonly wireIds = new Set<string>();
+  /** The task that each cancel landed on, by its key. */
+  readonly cancelKeys = new Map<string, Task>();
+  /** Whether an outcome has been reached and no work done since. */
+  isAtRest = false;
+  latestAt = 0;
+  #reply: readonly Part[] = [];
+
+  constructor(id: string) {
+    this.id = id;
+  }
+
+  get waiting(): WaitingItem[] {
+    const items: WaitingItem[] = [];
+    for (const { waiting } of this.calls) {
+      if (!waiting) continue;
+      const { v, seq, at, type, call, binding, ...item } = waiting;
+      items.push(item);
+    }
+    return items;
+  }
+
+  call(id: string): Call {
+    const found = this.calls.find(({ part }) => part.id === id);
+    if (!found) throw new Error(`there is no open call ${id}`);
+    return found;
+  }
+
+  /** What controls see. `reply` is a reply that has yet to be journalled. */
+  facts(now: number, about: { call?: string; reply?: readonly Part[] } = {}): Facts {
+    const { agent, actor, context, inputs, history } = this;
+    const { call, reply = this.#reply } = about;
+    return { agent, actor, context, inputs, history, now, call, reply: () => viewOf(reply) };
+  }
+
+  apply(event: RunEvent): void {
+    if (event.type !== "resumed" && !this.isAtRest) {
+      this.task.elapsed += Math.max(0, event.at - this.latestAt);
+    }
+    this.length = event.seq;
+    this.latestAt = event.at;
+    if (event.type !== "resumed" && event.type !== "configured") {
+      this.isAtRest = event.type === "outcome";
+    }
+    if ("call" in event) this.#applyToCall(event, this.call(event.call));
+    else this.#applyToRun(event);
+  }
+
+  #applyToRun(event: Exclude<RunEvent, { call: string }>): void {
+    const { task } = this;
+    switch (event.type) {
+      case "started":
+        this.agent = event.agent;
+        this.actor = event.actor;
+        this.nonce = event.nonce;
+        break;
+      case "resumed":
+        this.actor = event.actor ?? this.actor;
+        break;
+      case "configured":
+        this.configuration = event;
+        break;
+      case "input":
+        this.#applyInput(event);
+        break;
+      case "reply":
+        this.#applyReply(event);
+        break;
+      case "model_error":
+        if (event.usage) this.usage = addUsage(this.usage, event.usage);
+        break;
+      case "nudge":
+        this.transcript.push(event);
+        break;
+      case "verification":
+        task.isHalted = false;
+        if (task.answer && event.checks.every(({ passed }) => passed)) {
+          task.answer.isVerified = true;
+        } else {
+          task.answer = undefined;
+          task.failedVerifications.push(event);
+          this.transcript.push(event);
+        }
+        break;
+      case "cancel":
+        this.cancelKeys.set(event.key, task);
+        task.cancel ??= event;
+        break;
+      case "outcome": {
+        const { v, seq, at, type, ...outcome } = event;
+        task.outcome = outcome;
+        if (event.status !== "waiting") task.isHalted = true;
+      }
+    }
+  }
+
+  #applyInput(event: EventOf<"input">): void {
+    this.task = new Task(event.text);
+    this.tasks.set(event.messageId, this.task);
+    this.context = event.context ?? this.context;
+    this.#reply = [];
+    if (event.verdict?.decision === "deny") {
+      this.task.denial = event.verdict.message;
+    } else {
+      this.inputs.push(event.verdict?.text ?? event.text);
+      this.transcript.push(event);
+    }
+  }
+
+  #applyReply(event: EventOf<"reply">): void {
+    const { task } = this;
+    this.steps++;
+    this.usage = addUsage(this.usage, event.usage);
+    this.#reply = event.parts;
+    task.steps++;
+    task.isHalted = false;
+    if (event.verdict?.decision === "deny") {
+      task.denial = event.verdict.message;
+      return;
+    }
+    this.transcript.push(event);
+    const text = guardedText(event);
+    if (text === undefined) {
+      task.refusedTurns++;
+      return;
+    }
+    if (text) task.words = text;
+    for (const part of event.parts) {
+      if (part.type !== "call") continue;
+      this.calls.push({ part, attempts: 0 });
+      this.wireIds.add(part.wireId ?? part.id);
+    }
+    if (this.calls.length > 0) return;
+    task.answer = { text, isVerified: false };
+    task.refusedTurns = 0;
+  }
+
+  #applyToCall(event: Extract<RunEvent, { call: string }>, call: Call): void {
+    switch (event.type) {
+      case "decision": {
+        const { verdict } = event;
+        // Refusing to repeat a call does not undo the attempt that may have landed.
+        if (event.repeat) break;
+        call.verdict = verdict;
+        this.task.isHalted = false;
+        if (verdict.decision === "deny" || verdict.decision === "steer") {
+          call.end = { type: "refused", verdict };
+        }
+        break;
+      }
+      case "intent":
+        if (call.intent) call.isRepeated = true;
+        call.intent = event;
+        call.brokenRead = undefined;
+        call.lost = undefined;
+        call.attempts++;
+        this.history.start(event.call, event.tool, event.args);
+        break;
+      case "lost":
+        call.lost = event.why;
+        if (event.why === "interrupted") this.task.isHalted = true;
+        if (call.intent?.effect !== "read") break;
+        call.brokenRead = call.intent;
+        call.intent = undefined;
+        this.history.forget(event.call);
+        break;
+      case "not_run":
+        Object.assign(call, { intent: undefined, lost: undefined, settlement: undefined });
+        call.isRepeated = false;
+        this.history.forget(event.call);
+        break;
+      case "waiting":
+        call.waiting = event;
+        break;
+      case "resolved":
+        resolve(call, event);
+        break;
+      case "result":
+        call.end = { type: "result", event };
+        call.waiting = undefined;
+        this.history.finish(event.call, event.value, event.status === "ok");
+    }
+    if (!call.end) return;
+    if (call.brokenRead) {
+      this.history.start(event.call, call.brokenRead.tool, call.brokenRead.args);
+      this.history.finish(event.call, null, false);
+    }
+    if (this.calls.every(({ end }) => end)) this.#closeTurn();
+  }
+
+  #closeTurn(): void {
+    const { calls, task } = this;
+    this.transcript.push({ type: "calls", calls });
+    this.calls = [];
+    const isRefused = calls.every(({ end }) => end?.type === "refused");
+    task.refusedTurns = isRefused ? task.refusedTurns + 1 : 0;
+  }
+}
+
+function viewOf(parts: readonly Part[]): Scope["reply"] {
+  const calls = parts.flatMap((part) =>
+    part.type === "call" ? { tool: part.tool, args: tryParse(part.input) ?? {} } : [],
+  );
+  return { text: textOf(parts), calls };
+}

@@ -1,0 +1,91 @@
+import type { Status } from "./outcome.js";
+
+/**
+ * Where runs are kept. A store moves text and never reads it. Each method is atomic, uses the
+ * store's own clock, and throws a `ReinsError` with the code `store` if the database fails.
+ *
+ * Get one from `openStore`. The methods are Reins' own: later versions may add to them.
+ */
+export interface Store {
+  /** Takes the lease if it is free or has run out. With `create`, a missing run is made first. */
+  claim(runId: string, leaseMs: number, create: boolean): Promise<Claim | undefined>;
+  /** Also renews the lease. Undefined, with nothing written, if the run has a newer owner. */
+  append(batch: Batch): Promise<Receipt | undefined>;
+  renew(runId: string, epoch: number, leaseMs: number): Promise<Receipt | undefined>;
+  release(runId: string, epoch: number): Promise<void>;
+  run(runId: string): Promise<RunRow | undefined>;
+  /** The runs that have events, most recently changed first. */
+  list(filter?: RunFilter): Promise<RunRow[]>;
+  /** The entries after position `after`, in order. */
+  entries(runId: string, after: number): Promise<Entry[]>;
+  blob(hash: string): Promise<string | undefined>;
+  /** False, with nothing written, if the key is taken or the run does not exist. */
+  post(runId: string, letter: Letter): Promise<boolean>;
+  /** In the order posted. */
+  inbox(runId: string): Promise<Letter[]>;
+  /** Deletes a run and the blobs that only it uses, unless it is leased or differs from `row`. */
+  remove(row: RunRow): Promise<boolean>;
+  close(): Promise<void>;
+}
+
+/** What is kept beside a run's events so that listing needs none of them. */
+export interface RunSummaryFields {
+  agent: string;
+  status: Status | "running";
+  steps: number;
+  /** The open waiting items, as a JSON list. */
+  waiting: string;
+  /** How many letters of the inbox need no further attention. */
+  inboxRead: number;
+}
+
+export interface RunRow extends RunSummaryFields {
+  id: string;
+  /** The number of events, and the hash of the last. */
+  length: number;
+  head: string;
+  /** Goes up with each claim. */
+  epoch: number;
+  leaseUntil: number;
+  isLeased: boolean;
+  inboxLength: number;
+  createdAt: number;
+  updatedAt: number;
+}
+
+export interface RunFilter {
+  /** Only runs with a waiting item. */
+  waiting?: boolean;
+  limit?: number;
+}
+
+export interface Claim {
+  isWon: boolean;
+  row: RunRow;
+}
+
+export interface Entry {
+  seq: number;
+  body: string;
+  hash: string;
+}
+
+export interface Batch extends RunSummaryFields {
+  runId: string;
+  /** The append happens only if the run still has this epoch and this head. */
+  epoch: number;
+  head: string;
+  /** At least one. */
+  entries: Entry[];
+  blobs: { hash: string; body: string }[];
+  leaseMs: number;
+}
+
+export interface Receipt {
+  inboxLength: number;
+}
+
+export interface Letter {
+  key: string;
+  body: string;
+}

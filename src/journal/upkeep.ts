@@ -1,0 +1,45 @@
+import { messageOf, ReinsError } from "../base/errors.js";
+import { readEvents } from "./chain.js";
+import { fold } from "./read.js";
+import type { RunRow, Store } from "./store.js";
+
+export interface ChainReport {
+  runId: string;
+  events: number;
+  /** The hash of the last event. Kept somewhere else, it also exposes a chain rebuilt whole. */
+  head: string;
+  /** Absent if the run is intact. */
+  damage?: string;
+}
+
+/** Checks a run's hash chain, and that what approvers are shown is what the journal says. */
+export async function verifyRun(store: Store, row: RunRow): Promise<ChainReport> {
+  const report = { runId: row.id, events: row.length, head: row.head };
+  try {
+    const state = await fold(row.id, await readEvents(store, row));
+    if (JSON.stringify(state.waiting) === row.waiting) return report;
+    return {
+      ...report,
+      damage: `The waiting items listed for run "${row.id}" are not those in its journal.`,
+    };
+  } catch (error) {
+    if (error instanceof ReinsError && error.code === "store") throw error;
+    return { ...report, damage: messageOf(error) };
+  }
+}
+
+const FINISHED = ["done", "answered", "denied", "stuck", "unverified", "cancelled"];
+
+/** Whether nothing more is expected of a run: it is not resumable, waiting, or due any mail. */
+export async function isFinished(store: Store, row: RunRow): Promise<boolean> {
+  const isIdle = !row.isLeased && row.waiting === "[]" && row.inboxRead >= row.inboxLength;
+  if (!isIdle || !FINISHED.includes(row.status)) return false;
+  if (row.status !== "cancelled") return true;
+  // Ctrl-C also ends `cancelled`, and such a run is meant to be resumed.
+  try {
+    return (await fold(row.id, await readEvents(store, row))).task.cancel !== undefined;
+  } catch (error) {
+    if (error instanceof ReinsError && error.code === "damaged") return false;
+    throw error;
+  }
+}

@@ -1,0 +1,138 @@
+import type {
+  Batch,
+  Claim,
+  Entry,
+  Letter,
+  Receipt,
+  RunFilter,
+  RunRow,
+  Store,
+} from "../journal/store.js";
+
+interface Kept {
+  row: Omit<RunRow, "isLeased" | "inboxLength">;
+  entries: Entry[];
+  inbox: Letter[];
+  blobs: Set<string>;
+}
+
+/** Keeps runs for the life of the process. */
+export class MemoryStore implements Store {
+  readonly #runs = new Map<string, Kept>();
+  readonly #blobs = new Map<string, string>();
+
+  async claim(runId: string, leaseMs: number, create: boolean): Promise<Claim | undefined> {
+    const now = Date.now();
+    if (create && !this.#runs.has(runId)) this.#runs.set(runId, emptyRun(runId, now));
+    const kept = this.#runs.get(runId);
+    if (!kept) return undefined;
+    const isWon = kept.row.leaseUntil <= now;
+    if (isWon) Object.assign(kept.row, { epoch: kept.row.epoch + 1, leaseUntil: now + leaseMs });
+    return { isWon, row: rowOf(kept) };
+  }
+
+  async append(batch: Batch): Promise<Receipt | undefined> {
+    const kept = this.#leased(batch.runId, batch.epoch);
+    if (!kept || kept.row.head !== batch.head) return undefined;
+    const { row } = kept;
+    for (const { hash, body } of batch.blobs) {
+      this.#blobs.set(hash, body);
+      kept.blobs.add(hash);
+    }
+    for (const entry of batch.entries) {
+      kept.entries.push(entry);
+      row.length = entry.seq;
+      row.head = entry.hash;
+    }
+    row.agent = batch.agent;
+    row.status = batch.status;
+    row.steps = batch.steps;
+    row.waiting = batch.waiting;
+    row.inboxRead = batch.inboxRead;
+    row.updatedAt = Date.now();
+    row.leaseUntil = row.updatedAt + batch.leaseMs;
+    return { inboxLength: kept.inbox.length };
+  }
+
+  async renew(runId: string, epoch: number, leaseMs: number): Promise<Receipt | undefined> {
+    const kept = this.#leased(runId, epoch);
+    if (!kept) return undefined;
+    kept.row.leaseUntil = Date.now() + leaseMs;
+    return { inboxLength: kept.inbox.length };
+  }
+
+  async release(runId: string, epoch: number): Promise<void> {
+    const kept = this.#leased(runId, epoch);
+    if (kept) kept.row.leaseUntil = 0;
+  }
+
+  async run(runId: string): Promise<RunRow | undefined> {
+    const kept = this.#runs.get(runId);
+    return kept && rowOf(kept);
+  }
+
+  async list({ waiting, limit }: RunFilter = {}): Promise<RunRow[]> {
+    return [...this.#runs.values()]
+      .map(rowOf)
+      .filter((row) => row.length > 0 && (!waiting || row.waiting !== "[]"))
+      .sort((a, b) => b.updatedAt - a.updatedAt || (a.id < b.id ? 1 : -1))
+      .slice(0, limit);
+  }
+
+  async entries(runId: string, after: number): Promise<Entry[]> {
+    return this.#runs.get(runId)?.entries.slice(after) ?? [];
+  }
+
+  async blob(hash: string): Promise<string | undefined> {
+    return this.#blobs.get(hash);
+  }
+
+  async post(runId: string, letter: Letter): Promise<boolean> {
+    const inbox = this.#runs.get(runId)?.inbox;
+    if (!inbox || inbox.some(({ key }) => key === letter.key)) return false;
+    inbox.push(letter);
+    return true;
+  }
+
+  async inbox(runId: string): Promise<Letter[]> {
+    return [...(this.#runs.get(runId)?.inbox ?? [])];
+  }
+
+  async remove({ id, head, inboxLength }: RunRow): Promise<boolean> {
+    const kept = this.#runs.get(id);
+    if (kept?.row.head !== head || kept.inbox.length !== inboxLength || rowOf(kept).isLeased)
+      return false;
+    this.#runs.delete(id);
+    const others = [...this.#runs.values()];
+    for (const hash of kept.blobs) {
+      if (!others.some(({ blobs }) => blobs.has(hash))) this.#blobs.delete(hash);
+    }
+    return true;
+  }
+
+  async close(): Promise<void> {}
+
+  #leased(runId: string, epoch: number): Kept | undefined {
+    const kept = this.#runs.get(runId);
+    return kept?.row.epoch === epoch && kept.row.leaseUntil > 0 ? kept : undefined;
+  }
+}
+
+function emptyRun(id: string, now: number): Kept {
+  const summary = { agent: "", status: "running", steps: 0, waiting: "[]", inboxRead: 0 } as const;
+  const row = {
+    id,
+    ...summary,
+    length: 0,
+    head: "",
+    epoch: 0,
+    leaseUntil: 0,
+    createdAt: now,
+    updatedAt: now,
+  };
+  return { row, entries: [], inbox: [], blobs: new Set() };
+}
+
+function rowOf({ row, inbox }: Kept): RunRow {
+  return { ...row, isLeased: row.leaseUntil > Date.now(), inboxLength: inbox.length };
+}

@@ -1,0 +1,36 @@
+import { resolve } from "node:path";
+import { ReinsError } from "../base/errors.js";
+import type { Store } from "../journal/store.js";
+import { MemoryStore } from "./memory.js";
+import { SqlStore } from "./sql.js";
+
+export function defaultLocation(): string {
+  return process.env.REINS_DB || ".reins/reins.db";
+}
+
+export function isFile(location: string): boolean {
+  return location !== ":memory:" && !location.includes("://");
+}
+
+/**
+ * Opens a SQLite file, a `postgres://` URL or `:memory:`. The default is `REINS_DB`, or else
+ * `.reins/reins.db`. The driver is loaded, and the database created or migrated, on first use.
+ */
+export function openStore(location: string = defaultLocation()): Store {
+  if (location === ":memory:") return new MemoryStore();
+  if (/^postgres(ql)?:\/\//.test(location)) {
+    // A password can sit before the host or in the query.
+    const shown = location.replace(/\/\/.*@/s, "//").replace(/\?.*/s, "");
+    return new SqlStore(shown, async () =>
+      (await import("./postgres.js")).connectPostgres(location, shown),
+    );
+  }
+  if (!isFile(location) || location.trim() === "") {
+    const cause = location.trim()
+      ? `A ${location.split("://")[0]}:// URL is not a store.`
+      : "The store's path is empty.";
+    throw new ReinsError("invalid", `${cause} Give a file's path, a postgres:// URL or :memory:.`);
+  }
+  const path = resolve(location);
+  return new SqlStore(path, async () => (await import("./sqlite.js")).connectSqlite(path));
+}

@@ -1,0 +1,224 @@
+import { messageOf, ReinsError } from "../base/errors.js";
+import { maskSecrets } from "../base/secrets.js";
+import { sentence } from "../base/words.js";
+import type {
+  Batch,
+  Claim,
+  Entry,
+  Letter,
+  Receipt,
+  RunFilter,
+  RunRow,
+  Store,
+} from "../journal/store.js";
+
+export type Value = string | number;
+export type Row = Record<string, unknown>;
+/** SQL with `$1`-style parameters and `NOW_MS` for the store's clock, then the parameters. */
+export type Statement = [sql: string, ...values: Value[]];
+
+/** The little that differs between SQL databases. Each statement is prepared once. */
+export interface Driver {
+  query(...statement: Statement): Row[] | Promise<Row[]>;
+  /** Runs the statements atomically if the first returns a row, and gives the rows of each. */
+  guarded(statements: Statement[]): Row[][] | Promise<Row[][]>;
+  /** Runs `ADVANCE` and, if it matches, stores the entries, atomically. Gives `ADVANCE`'s rows. */
+  append(advance: Value[], entries: readonly Entry[]): Row[] | Promise<Row[]>;
+  close(): void | Promise<void>;
+}
+
+/** The compare-and-swap that fences off a stale owner. */
+export const ADVANCE = `
+  UPDATE reins_runs
+  SET length = $4, head = $5, agent = $6, status = $7, steps = $8, waiting = $9, inbox_read = $10,
+      lease_until = NOW_MS + $11, updated_at = NOW_MS
+  WHERE id = $1 AND epoch = $2 AND head = $3 AND lease_until > 0
+  RETURNING inbox_length`;
+
+export const INSERT_ENTRY =
+  "INSERT INTO reins_events (run_id, seq, body, hash) VALUES ($1, $2, $3, $4)";
+
+const RUN = "*, CASE WHEN lease_until > NOW_MS THEN 1 ELSE 0 END AS is_leased";
+const OWNED = "id = $1 AND epoch = $2 AND lease_until > 0";
+
+/** Runs in SQLite or PostgreSQL, on one schema. It connects on first use. */
+export class SqlStore implements Store {
+  readonly #location: string;
+  readonly #connect: () => Promise<Driver>;
+  #driver: Promise<Driver> | undefined;
+
+  constructor(location: string, connect: () => Promise<Driver>) {
+    this.#location = location;
+    this.#connect = connect;
+  }
+
+  async claim(runId: string, leaseMs: number, create: boolean): Promise<Claim | undefined> {
+    const take = "epoch = reins_runs.epoch + 1, lease_until = NOW_MS + $2";
+    const sql = create
+      ? `INSERT INTO reins_runs (id, epoch, lease_until, created_at, updated_at)
+         VALUES ($1, 1, NOW_MS + $2, NOW_MS, NOW_MS)
+         ON CONFLICT (id) DO UPDATE SET ${take} WHERE reins_runs.lease_until <= NOW_MS`
+      : `UPDATE reins_runs SET ${take} WHERE id = $1 AND lease_until <= NOW_MS`;
+    const [won] = await this.#query(`${sql} RETURNING ${RUN}`, runId, leaseMs);
+    const row = won ? toRunRow(won) : await this.run(runId);
+    return row && { isWon: won !== undefined, row };
+  }
+
+  async append(batch: Batch): Promise<Receipt | undefined> {
+    const { runId, entries, blobs } = batch;
+    const { seq, hash } = entries.at(-1) as Entry;
+    const advance = [
+      runId,
+      batch.epoch,
+      batch.head,
+      seq,
+      hash,
+      batch.agent,
+      batch.status,
+      batch.steps,
+    ];
+    advance.push(batch.waiting, batch.inboxRead, batch.leaseMs);
+    if (blobs.length === 0)
+      return toReceipt(await this.#use((driver) => driver.append(advance, entries)));
+    const [advanced = []] = await this.#guarded([
+      [ADVANCE, ...advance],
+      ...blobs.flatMap((blob): Statement[] => [
+        [
+          "INSERT INTO reins_blobs (hash, body) VALUES ($1, $2) ON CONFLICT DO NOTHING",
+          blob.hash,
+          blob.body,
+        ],
+        [
+          "INSERT INTO reins_run_blobs (run_id, hash) VALUES ($1, $2) ON CONFLICT DO NOTHING",
+          runId,
+          blob.hash,
+        ],
+      ]),
+      ...entries.map(
+        (entry): Statement => [INSERT_ENTRY, runId, entry.seq, entry.body, entry.hash],
+      ),
+    ]);
+    return toReceipt(advanced);
+  }
+
+  async renew(runId: string, epoch: number, leaseMs: number): Promise<Receipt | undefined> {
+    const sql = `UPDATE reins_runs SET lease_until = NOW_MS + $3 WHERE ${OWNED} RETURNING inbox_length`;
+    return toReceipt(await this.#query(sql, runId, epoch, leaseMs));
+  }
+
+  async release(runId: string, epoch: number): Promise<void> {
+    await this.#query(`UPDATE reins_runs SET lease_until = 0 WHERE ${OWNED}`, runId, epoch);
+  }
+
+  async run(runId: string): Promise<RunRow | undefined> {
+    return (await this.#query(`SELECT ${RUN} FROM reins_runs WHERE id = $1`, runId)).map(
+      toRunRow,
+    )[0];
+  }
+
+  async list({ waiting, limit = 2 ** 31 - 1 }: RunFilter = {}): Promise<RunRow[]> {
+    const where = waiting ? "waiting <> '[]'" : "length > 0";
+    const sql = `SELECT ${RUN} FROM reins_runs WHERE ${where} ORDER BY updated_at DESC, id DESC LIMIT $1`;
+    return (await this.#query(sql, limit)).map(toRunRow);
+  }
+
+  async entries(runId: string, after: number): Promise<Entry[]> {
+    const sql =
+      "SELECT seq, body, hash FROM reins_events WHERE run_id = $1 AND seq > $2 ORDER BY seq";
+    return (await this.#query(sql, runId, after)) as unknown as Entry[];
+  }
+
+  async blob(hash: string): Promise<string | undefined> {
+    const [row] = await this.#query("SELECT body FROM reins_blobs WHERE hash = $1", hash);
+    return row?.body as string | undefined;
+  }
+
+  async post(runId: string, { key, body }: Letter): Promise<boolean> {
+    const count = "(SELECT count(*) FROM reins_inbox WHERE run_id = $1)";
+    const [, posted = []] = await this.#guarded([
+      // Locks the run, so that letters get their positions one at a time.
+      ["UPDATE reins_runs SET inbox_length = inbox_length WHERE id = $1 RETURNING id", runId],
+      [
+        `INSERT INTO reins_inbox (run_id, key, position, body) VALUES ($1, $2, ${count}, $3)
+         ON CONFLICT DO NOTHING RETURNING key`,
+        runId,
+        key,
+        body,
+      ],
+      [`UPDATE reins_runs SET inbox_length = ${count} WHERE id = $1`, runId],
+    ]);
+    return posted.length > 0;
+  }
+
+  async inbox(runId: string): Promise<Letter[]> {
+    const sql = "SELECT key, body FROM reins_inbox WHERE run_id = $1 ORDER BY position";
+    return (await this.#query(sql, runId)) as unknown as Letter[];
+  }
+
+  async remove({ id, head, inboxLength }: RunRow): Promise<boolean> {
+    const used = await this.#query("SELECT hash FROM reins_run_blobs WHERE run_id = $1", id);
+    const unchanged = "id = $1 AND head = $2 AND inbox_length = $3 AND lease_until <= NOW_MS";
+    const unused = "hash = $1 AND NOT EXISTS (SELECT 1 FROM reins_run_blobs WHERE hash = $1)";
+    const [removed = []] = await this.#guarded([
+      [`DELETE FROM reins_runs WHERE ${unchanged} RETURNING id`, id, head, inboxLength],
+      ["DELETE FROM reins_events WHERE run_id = $1", id],
+      ["DELETE FROM reins_inbox WHERE run_id = $1", id],
+      ["DELETE FROM reins_run_blobs WHERE run_id = $1", id],
+      ...used.map(({ hash }): Statement => [`DELETE FROM reins_blobs WHERE ${unused}`, `${hash}`]),
+    ]);
+    return removed.length > 0;
+  }
+
+  async close(): Promise<void> {
+    const driver = await this.#driver?.catch(() => undefined);
+    this.#driver = undefined;
+    await driver?.close();
+  }
+
+  #query(...statement: Statement): Promise<Row[]> {
+    return this.#use((driver) => driver.query(...statement));
+  }
+
+  #guarded(statements: Statement[]): Promise<Row[][]> {
+    return this.#use((driver) => driver.guarded(statements));
+  }
+
+  async #use<T>(work: (driver: Driver) => T | Promise<T>): Promise<T> {
+    try {
+      this.#driver ??= this.#connect().catch((error: unknown) => {
+        this.#driver = undefined;
+        throw error;
+      });
+      return await work(await this.#driver);
+    } catch (error) {
+      if (error instanceof ReinsError) throw error;
+      const cause = sentence(`The store at ${this.#location} failed: ${messageOf(error)}`);
+      throw new ReinsError("store", maskSecrets(`${cause} What it had committed is kept.`), {
+        cause: error,
+      });
+    }
+  }
+}
+
+function toReceipt([row]: Row[]): Receipt | undefined {
+  return row && { inboxLength: Number(row.inbox_length) };
+}
+
+function toRunRow(row: Row): RunRow {
+  return {
+    id: `${row.id}`,
+    agent: `${row.agent}`,
+    status: row.status as RunRow["status"],
+    steps: Number(row.steps),
+    waiting: `${row.waiting}`,
+    length: Number(row.length),
+    head: `${row.head}`,
+    epoch: Number(row.epoch),
+    leaseUntil: Number(row.lease_until),
+    isLeased: row.is_leased === 1,
+    inboxLength: Number(row.inbox_length),
+    inboxRead: Number(row.inbox_read),
+    createdAt: Number(row.created_at),
+    updatedAt: Number(row.updated_at),
+  };
+}

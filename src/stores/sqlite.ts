@@ -1,0 +1,78 @@
+import { mkdirSync } from "node:fs";
+import { dirname } from "node:path";
+import Database from "better-sqlite3";
+import { pause } from "../base/deadline.js";
+import { messageOf, ReinsError } from "../base/errors.js";
+import { sentence } from "../base/words.js";
+import type { Entry } from "../journal/store.js";
+import { CREATE_FORMAT_TABLE, type Dialect, FORMAT, READ_FORMAT, upgrade } from "./schema.js";
+import { ADVANCE, type Driver, INSERT_ENTRY, type Row, type Statement, type Value } from "./sql.js";
+
+const SQLITE: Dialect = {
+  now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
+  clustered: "WITHOUT ROWID",
+};
+
+const LONGEST_LOCK_WAIT = 10_000;
+
+export async function connectSqlite(path: string): Promise<Driver> {
+  const db = await open(path);
+  const prepared = new Map<string, Database.Statement>();
+  const query = (...[sql, ...values]: Statement): Row[] => {
+    const statement = prepared.get(sql) ?? db.prepare(sql.replaceAll("NOW_MS", SQLITE.now));
+    prepared.set(sql, statement);
+    const named = Object.fromEntries(values.map((value, index) => [index + 1, value]));
+    if (statement.reader) return statement.all(named) as Row[];
+    statement.run(named);
+    return [];
+  };
+  const guarded = db.transaction(([guard, ...rest]: Statement[]): Row[][] => {
+    const rows = guard ? query(...guard) : [];
+    return rows.length === 0 ? [] : [rows, ...rest.map((statement) => query(...statement))];
+  }).immediate;
+  const append = (advance: Value[], entries: readonly Entry[]): Row[] => {
+    const inserts = entries.map(
+      ({ seq, body, hash }): Statement => [INSERT_ENTRY, `${advance[0]}`, seq, body, hash],
+    );
+    return guarded([[ADVANCE, ...advance], ...inserts])[0] ?? [];
+  };
+  return { query, guarded, append, close: () => void db.close() };
+}
+
+async function open(path: string): Promise<Database.Database> {
+  for (let waited = 0; ; waited += 20) {
+    let db: Database.Database | undefined;
+    try {
+      mkdirSync(dirname(path), { recursive: true });
+      db = new Database(path, { timeout: LONGEST_LOCK_WAIT });
+      migrate(db, path);
+      return db;
+    } catch (error) {
+      db?.close();
+      const { code = "" } = error as { code?: string };
+      // SQLite does not wait for its lock when two processes switch a new file to WAL together.
+      if (code.startsWith("SQLITE_BUSY") && waited < 1000) await pause(20);
+      else if (/NOTADB|CANTOPEN|EEXIST|ENOTDIR|EACCES/.test(code)) {
+        const cause = sentence(`Cannot open ${path} as a database: ${messageOf(error)}`);
+        throw new ReinsError("invalid", `${cause} Check the path and its permissions.`, {
+          cause: error,
+        });
+      } else throw error;
+    }
+  }
+}
+
+function migrate(db: Database.Database, path: string): void {
+  const readFormat = (): number => {
+    const exists = db.prepare("SELECT 1 FROM sqlite_master WHERE name = 'reins_format'").get();
+    return exists ? (db.prepare(READ_FORMAT).pluck().get() as number) : 0;
+  };
+  // A newer database is refused before anything in it is touched.
+  upgrade(readFormat(), SQLITE, path);
+  db.pragma("journal_mode = WAL");
+  db.pragma("synchronous = FULL");
+  if (readFormat() === FORMAT) return;
+  db.transaction(() =>
+    db.exec(`${CREATE_FORMAT_TABLE}; ${upgrade(readFormat(), SQLITE, path)}`),
+  ).immediate();
+}
