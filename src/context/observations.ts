@@ -1,0 +1,113 @@
+import type { Json } from "../base/json.js";
+import { sentence } from "../base/words.js";
+import type { Change, Verdict } from "../gate/verdict.js";
+import type { Call, CallEnd } from "../journal/call.js";
+import type { EventOf, Flaw } from "../journal/events.js";
+import type { ToolResultPart } from "./request.js";
+
+// Everything that the harness itself says to a model is in this file.
+
+type Output = ToolResultPart["output"];
+
+/** The one result that the model gets for a call. */
+export function observe(call: Call, end: CallEnd): Output {
+  const { type, value } = describeEnd(call, end);
+  return { type, value: [...alterations(call), value].join("\n").toWellFormed() };
+}
+
+function describeEnd(call: Call, end: CallEnd): Output {
+  switch (end.type) {
+    case "refused":
+      return failure(describeRefusal(end.verdict));
+    case "rejected":
+      return failure(
+        `Not run: a person rejected this call${end.reason ? `: ${sentence(end.reason)}` : "."} Do not retry it.`,
+      );
+    case "expired":
+      return failure("Not run: the request for approval expired before anyone answered it.");
+    case "result":
+      return describeResult(end.event, call);
+  }
+}
+
+function describeRefusal({ decision, cause, message = "" }: Verdict): string {
+  if (decision === "steer") return `Not run. ${message}`;
+  const kind = cause === "error" ? "Not run, because a check failed." : "Denied.";
+  return `${kind} ${sentence(message)} Do not retry this call.`;
+}
+
+function describeResult(event: EventOf<"result">, { isRepeated }: Call): Output {
+  const { status, verdict } = event;
+  if (verdict?.decision === "deny") {
+    const fate = status === "ok" ? "The call did run" : "The call did run and failed";
+    return failure(`${fate}, but its result is withheld. ${sentence(verdict.message)}`);
+  }
+  const value = verdict?.result === undefined ? event.value : verdict.result;
+  const lines = [status === "error" ? `The tool failed: ${show(value)}` : show(value)];
+  if (value === null || lines[0]?.trim() === "") lines[0] = "The tool ran and returned nothing.";
+  if (status !== "ok" && isRepeated) lines.push("An earlier attempt may have taken effect.");
+  if (verdict?.changes) lines.push("(A rule edited this result.)", ...rewriteReasons(verdict));
+  if (verdict?.decision === "steer") lines.push(guidance(verdict.message));
+  return { type: status === "ok" ? "text" : "error-text", value: lines.join("\n") };
+}
+
+/** Without this, a model reports what it proposed and not what ran. */
+function alterations({ verdict, restart }: Call): string[] {
+  const notes: string[] = [];
+  if (restart?.isEdited) notes.push(`A person changed the arguments to ${show(restart.input)}.`);
+  if (verdict?.changes) {
+    const changes = verdict.changes.map(describeChange).join(", ");
+    notes.push([`A rule changed the call: ${changes}.`, ...rewriteReasons(verdict)].join(" "));
+  }
+  return notes;
+}
+
+function rewriteReasons({ matches = [] }: Verdict): string[] {
+  return matches.flatMap(({ verb, shadow, message }) =>
+    verb === "rewrite" && !shadow && message ? message : [],
+  );
+}
+
+export function describeChange({ path, from, to }: Change): string {
+  if (to === undefined) return `${path} was removed`;
+  const before = from === undefined ? "" : `, not ${JSON.stringify(from)}`;
+  return `${path} is ${JSON.stringify(to)}${before}`;
+}
+
+function failure(value: string): Output {
+  return { type: "error-text", value };
+}
+
+function show(value: Json): string {
+  return typeof value === "string" ? value : JSON.stringify(value);
+}
+
+export function guidance(message: string): string {
+  return `[Guidance] ${message}`;
+}
+
+const FLAWS: Record<Flaw, string> = {
+  cut_off:
+    "Your reply hit the output token limit and was cut off, so nothing in it was run or shown. Reply again, more briefly.",
+  call_as_text:
+    "You wrote a tool call as text, so it was not run. Make it as a real tool call, or answer in words.",
+  too_many_calls:
+    "Your reply had more tool calls than limits.callsPerReply allows, so none was run. Make fewer at a time.",
+};
+
+export function whySetAside({ flaw, verdict, parts }: EventOf<"reply">): string {
+  if (flaw) return guidance(FLAWS[flaw]);
+  const calls = parts.some(({ type }) => type === "call") ? " and its tool calls were not run" : "";
+  return guidance(`Your reply was not shown${calls}. ${verdict?.message}`);
+}
+
+export function describeNudge({ tool }: EventOf<"nudge">): string {
+  return guidance(
+    `You have made the same ${tool} call three times with the same result. Try something else, or give your answer. One more repeat ends the run.`,
+  );
+}
+
+export function describeVerification({ checks }: EventOf<"verification">): string {
+  const failures = checks.filter(({ passed }) => !passed).map(({ message }) => `- ${message}`);
+  return guidance(["The task is not done yet. These checks failed:", ...failures].join("\n"));
+}

@@ -1,0 +1,117 @@
+import { isDeeperThan, isObject, type JsonObject, tryParse } from "../base/json.js";
+import type { Call } from "../journal/call.js";
+import { type EventOf, guardedText, type Part, textOf } from "../journal/events.js";
+import type { Passage } from "../journal/state.js";
+import {
+  describeNudge,
+  describeVerification,
+  guidance,
+  observe,
+  whySetAside,
+} from "./observations.js";
+import type { AssistantPart, PromptMessage, ToolResultPart } from "./request.js";
+import { wireName } from "./tool-specs.js";
+
+/** Providers refuse a message with no text. */
+const NOTHING = "(no text)";
+/** Deeper arguments were refused by the gate, and could overflow a provider's serializer. */
+const DEEPEST_ECHO = 256;
+
+/**
+ * The messages for a run's next request. Each passage is rendered once, so that earlier messages
+ * are the same from one request to the next, and a step's cost does not grow with the run.
+ */
+export class Prompt {
+  readonly #messages: PromptMessage[] = [];
+  #rendered = 0;
+
+  constructor(instructions: string) {
+    if (instructions.trim())
+      this.#messages.push({ role: "system", content: instructions.toWellFormed() });
+  }
+
+  messages(transcript: readonly Passage[]): PromptMessage[] {
+    for (const passage of transcript.slice(this.#rendered)) this.#messages.push(...render(passage));
+    this.#rendered = transcript.length;
+    return this.#messages.slice();
+  }
+}
+
+function render(passage: Passage): PromptMessage[] {
+  switch (passage.type) {
+    case "input": {
+      const { text, verdict } = passage;
+      const steer = verdict?.decision === "steer" ? `\n\n${guidance(verdict.message)}` : "";
+      return [fromUser(`${verdict?.text ?? text}${steer}`)];
+    }
+    case "reply":
+      return renderReply(passage);
+    case "calls":
+      return [{ role: "tool", content: passage.calls.flatMap(resultOf) }];
+    case "nudge":
+      return [fromUser(describeNudge(passage))];
+    case "verification":
+      return [fromUser(describeVerification(passage))];
+  }
+}
+
+function renderReply(reply: EventOf<"reply">): PromptMessage[] {
+  const text = guardedText(reply);
+  if (text === undefined) {
+    // Its calls will have no results, so it goes back as words alone.
+    const words = textPart(reply.verdict?.text ?? textOf(reply.parts));
+    return [{ role: "assistant", content: [words] }, fromUser(whySetAside(reply))];
+  }
+  const parts = reply.verdict?.changes ? withText(reply.parts, text) : reply.parts;
+  const content = parts.flatMap(assistantPart);
+  const saysSomething = text.trim() !== "" || parts.some(({ type }) => type === "call");
+  return [{ role: "assistant", content: saysSomething ? content : [...content, textPart("")] }];
+}
+
+function withText(parts: readonly Part[], text: string): Part[] {
+  const first = parts.find(({ type }) => type === "text");
+  return parts.flatMap((part): Part[] => {
+    if (part.type !== "text") return [part];
+    return part === first ? [{ ...part, text }] : [];
+  });
+}
+
+function assistantPart(part: Part): AssistantPart[] {
+  const metadata = part.metadata && { providerOptions: part.metadata };
+  if (part.type === "call") {
+    const toolCallId = part.wireId ?? part.id;
+    const toolName = wireName(part.tool);
+    return [{ type: "tool-call", toolCallId, toolName, input: echo(part.input), ...metadata }];
+  }
+  if (!metadata && part.text.trim() === "") return [];
+  // A signature covers the reasoning's exact text.
+  const isSigned = part.type === "reasoning" && metadata;
+  return [{ type: part.type, text: isSigned ? part.text : part.text.toWellFormed(), ...metadata }];
+}
+
+/** Providers accept only an object here, whatever the model wrote. */
+function echo(input: string): JsonObject {
+  const value = tryParse(input.toWellFormed());
+  if (!isObject(value) || isDeeperThan(value, DEEPEST_ECHO)) return {};
+  if (!/\\ud[89a-f]/i.test(input)) return value;
+  // Serializing leaves an escape only where half of a pair is missing.
+  const mend = (found: string): string => (found === "\\\\" ? found : "\ufffd");
+  return JSON.parse(JSON.stringify(value).replace(/\\\\|\\ud[89a-f][\da-f]{2}/g, mend));
+}
+
+function resultOf(call: Call): ToolResultPart[] {
+  const { part, end } = call;
+  if (!end) return [];
+  const toolCallId = part.wireId ?? part.id;
+  return [
+    { type: "tool-result", toolCallId, toolName: wireName(part.tool), output: observe(call, end) },
+  ];
+}
+
+function textPart(text: string): { type: "text"; text: string } {
+  return { type: "text", text: text.trim() ? text.toWellFormed() : NOTHING };
+}
+
+function fromUser(text: string): PromptMessage {
+  return { role: "user", content: [textPart(text)] };
+}

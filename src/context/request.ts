@@ -1,0 +1,33 @@
+import type { JsonObject } from "../base/json.js";
+
+/** What a model is sent. The shapes are those of the AI SDK's provider specification. */
+export interface ModelRequest {
+  prompt: PromptMessage[];
+  tools: readonly ToolSpec[];
+}
+
+export interface ToolSpec {
+  /** Safe for every provider; see `wireName`. */
+  name: string;
+  description: string;
+  /** Refuses undeclared arguments, as the gate will. */
+  inputSchema: JsonObject;
+}
+
+export type PromptMessage =
+  | { role: "system"; content: string }
+  | { role: "user"; content: { type: "text"; text: string }[] }
+  | { role: "assistant"; content: AssistantPart[] }
+  | { role: "tool"; content: ToolResultPart[] };
+
+export type AssistantPart = { providerOptions?: JsonObject } & (
+  | { type: "text" | "reasoning"; text: string }
+  | { type: "tool-call"; toolCallId: string; toolName: string; input: JsonObject }
+);
+
+export interface ToolResultPart {
+  type: "tool-result";
+  toolCallId: string;
+  toolName: string;
+  output: { type: "text" | "error-text"; value: string };
+}

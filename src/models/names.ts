@@ -1,0 +1,73 @@
+import { suggest } from "../base/words.js";
+import type { Model } from "../run/model.js";
+import { fromLanguageModel, type LanguageModel, type ModelSettings } from "./language-model.js";
+import { playRecording } from "./recording.js";
+
+type Load = (id: string, baseURL: string | undefined) => Promise<LanguageModel>;
+
+async function compatible(name: string, id: string, baseURL: string): Promise<LanguageModel> {
+  const { createOpenAICompatible } = await import("@ai-sdk/openai-compatible");
+  const apiKey = process.env.REINS_MODEL_API_KEY;
+  return createOpenAICompatible({ name, baseURL, apiKey, includeUsage: true })(id);
+}
+
+/** Each package is loaded when its model is first called, and reads its own key variable. */
+const PROVIDERS: Record<string, Load> = {
+  openai: async (id, baseURL) => (await import("@ai-sdk/openai")).createOpenAI({ baseURL })(id),
+  anthropic: async (id, baseURL) =>
+    (await import("@ai-sdk/anthropic")).createAnthropic({ baseURL })(id),
+  google: async (id, baseURL) =>
+    (await import("@ai-sdk/google")).createGoogleGenerativeAI({ baseURL })(id),
+  ollama: (id, baseURL = "http://127.0.0.1:11434/v1") => compatible("ollama", id, baseURL),
+  compatible: (id, baseURL = "") => compatible("compatible", id, baseURL),
+};
+
+export function splitModelName(name: string): { provider: string; id: string } {
+  const [provider = "", ...rest] = name.split("/");
+  return { provider, id: rest.join("/") };
+}
+
+/** Throws an error that gives the cause and the mend. */
+export function modelNamed(
+  name: string,
+  baseUrl: string | undefined,
+  settings: ModelSettings,
+): Model {
+  const { provider, id } = splitModelName(name);
+  const known = [...Object.keys(PROVIDERS), "recorded"];
+  if (id.trim() === "") {
+    throw new Error(
+      `"${name}" is not a model's name. Write PROVIDER/ID, with one of: ${known.join(", ")}.`,
+    );
+  }
+  if (provider === "recorded") return playRecording(id);
+  const load = Object.hasOwn(PROVIDERS, provider) ? PROVIDERS[provider] : undefined;
+  if (!load) throw new Error(`Unknown provider "${provider}". ${suggest(provider, known)}`);
+  if (baseUrl !== undefined) checkBaseUrl(baseUrl);
+  else if (provider === "compatible") {
+    throw new Error(
+      `${name} needs its server's address. Set baseUrl, --base-url or REINS_BASE_URL.`,
+    );
+  }
+  let loaded: Promise<Model> | undefined;
+  return {
+    name,
+    async reply(request, call) {
+      loaded ??= load(id, baseUrl).then((model) => fromLanguageModel(model, settings));
+      return (await loaded).reply(request, call);
+    },
+  };
+}
+
+function checkBaseUrl(baseUrl: string): void {
+  const url = URL.canParse(baseUrl) ? new URL(baseUrl) : undefined;
+  if (!url || !/^https?:$/.test(url.protocol)) {
+    throw new Error(
+      "The base URL is not an http or https URL. Write one such as http://127.0.0.1:8080/v1.",
+    );
+  }
+  if (url.username || url.password || url.search) {
+    const mend = "Put the key in REINS_MODEL_API_KEY or the provider's own variable.";
+    throw new Error(`The base URL is journalled, so it may hold no password or query. ${mend}`);
+  }
+}

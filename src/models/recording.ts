@@ -1,0 +1,140 @@
+import { accessSync, constants, mkdirSync, renameSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
+import { z } from "zod";
+import { invalid, messageOf } from "../base/errors.js";
+import { canonical } from "../base/json.js";
+import { readText, whyUnreadable } from "../base/source.js";
+import { shorten } from "../base/words.js";
+import type { PromptMessage } from "../context/request.js";
+import type { Model, ModelReply } from "../run/model.js";
+
+/** A model's replies, each with the messages that its request added to the one before. */
+interface Recording {
+  format: 1;
+  model: string;
+  tools: unknown;
+  exchanges: { kept: number; added: PromptMessage[]; reply: ModelReply }[];
+}
+
+const partShape = z.union([
+  z.looseObject({ type: z.enum(["text", "reasoning"]), text: z.string() }),
+  z.looseObject({
+    type: z.literal("call"),
+    wireId: z.string(),
+    tool: z.string(),
+    input: z.string(),
+  }),
+]);
+
+const recordingShape = z.looseObject({
+  format: z.literal(1),
+  model: z.string(),
+  tools: z.array(z.unknown()),
+  exchanges: z.array(
+    z.object({
+      kept: z.int().min(0),
+      added: z.array(z.looseObject({ role: z.string() })),
+      reply: z.looseObject({ parts: z.array(partShape), finish: z.string() }),
+    }),
+  ),
+});
+
+/** `model`, with every exchange saved to `file` as it happens. */
+export function recordTo(file: string, model: Model): Model {
+  try {
+    mkdirSync(dirname(file), { recursive: true });
+    accessSync(dirname(file), constants.W_OK);
+  } catch (error) {
+    throw invalid([{ message: `Cannot record to ${file}: ${messageOf(error)}. Check the path.` }]);
+  }
+  const exchanges: Recording["exchanges"] = [];
+  let previous: PromptMessage[] = [];
+  return {
+    name: model.name,
+    async reply({ prompt, tools }, call) {
+      const reply = await model.reply({ prompt, tools }, call);
+      if (reply.finish === "abnormal") return reply;
+      const kept = sharedLength(previous, prompt);
+      previous = prompt;
+      exchanges.push({ kept, added: prompt.slice(kept), reply });
+      const recording: Recording = { format: 1, model: model.name, tools, exchanges };
+      writeFileSync(`${file}.part`, `${JSON.stringify(recording, null, 2)}\n`);
+      renameSync(`${file}.part`, file);
+      return reply;
+    },
+  };
+}
+
+/** Answers the requests that were recorded, and no others. It keeps no place, so a run can resume. */
+export function playRecording(file: string): Model {
+  const recording = readRecording(file);
+  let messages: PromptMessage[] = [];
+  const exchanges = recording.exchanges.map(({ kept, added, reply }) => {
+    messages = [...messages.slice(0, kept), ...added];
+    return { messages, reply };
+  });
+  const departed = (how: string): Error =>
+    new Error(
+      `the run departs from the recording: ${how}. Use a live model (--model or REINS_MODEL), and --record to record anew`,
+    );
+  return {
+    name: `recorded/${recording.model}`,
+    async reply({ prompt, tools }, { onChunk }) {
+      if (canonical(tools) !== canonical(recording.tools))
+        throw departed("the tools or their hints have changed");
+      const same = exchanges.find(
+        ({ messages }) =>
+          messages.length === prompt.length && sharedLength(messages, prompt) === prompt.length,
+      );
+      if (!same)
+        throw departed(
+          firstDifference(
+            exchanges.map(({ messages }) => messages),
+            prompt,
+          ),
+        );
+      for (const part of same.reply.parts) if (part.type === "text") onChunk?.(part.text);
+      return same.reply;
+    },
+  };
+}
+
+function readRecording(file: string): Recording {
+  let text: string;
+  try {
+    text = readText(file);
+  } catch (error) {
+    throw new Error(`Cannot read the recording ${file}: ${whyUnreadable(error)}`);
+  }
+  try {
+    return recordingShape.parse(JSON.parse(text)) as unknown as Recording;
+  } catch {
+    throw new Error(`${file} is not a recording. Make one with "reins run --record FILE".`);
+  }
+}
+
+function sharedLength(a: readonly PromptMessage[], b: readonly PromptMessage[]): number {
+  const differing = a.findIndex(
+    (message, at) => message !== b[at] && canonical(message) !== canonical(b[at]),
+  );
+  return differing === -1 ? a.length : differing;
+}
+
+function firstDifference(recorded: PromptMessage[][], prompt: PromptMessage[]): string {
+  const [nearest = []] = recorded.toSorted(
+    (a, b) => sharedLength(b, prompt) - sharedLength(a, prompt),
+  );
+  const at = sharedLength(nearest, prompt);
+  const [expected, actual] = [nearest[at], prompt[at]];
+  if (!expected || !actual) return "it holds no reply for this point of the conversation";
+  const what = actual.role === "system" ? "the instructions are" : `a ${actual.role} message is`;
+  return `${what} ${gist(actual)} where it has ${gist(expected)}`;
+}
+
+function gist({ content }: PromptMessage): string {
+  const parts = typeof content === "string" ? [{ text: content }] : content;
+  const texts = parts.map((part) =>
+    "text" in part ? part.text : "output" in part ? part.output.value : part.toolName,
+  );
+  return `"${shorten(texts.join(" ").trim(), 160)}"`;
+}

@@ -1,0 +1,134 @@
+import { type Deadline, pause, within } from "../base/deadline.js";
+import { formatDuration } from "../base/duration.js";
+import { messageOf } from "../base/errors.js";
+import { maskSecrets } from "../base/secrets.js";
+import { count, sentence, shorten } from "../base/words.js";
+import type { Ending, Usage } from "../journal/outcome.js";
+import { mayBeCall } from "./call-as-text.js";
+import { outOfTime, usageOf } from "./limits.js";
+import { ModelFailure, type ModelReply } from "./model.js";
+import { type Run, timeLeft } from "./run.js";
+import { takeReply } from "./take-reply.js";
+
+const FIRST_BACKOFF = 500;
+const LONGEST_BACKOFF = 30_000;
+
+interface Failure {
+  message: string;
+  mayPass: boolean;
+  retryAfter?: number;
+  usage?: Usage;
+}
+
+/** One step. Only the model request is ever retried here, never a tool. */
+export async function callModel(run: Run): Promise<Ending | undefined> {
+  const { journal, plan, stopper } = run;
+  const { limits } = plan;
+  for (let retries = 0; ; retries++) {
+    await journal.commit();
+    const tried = await tryOnce(run);
+    if (tried === "stopped") return undefined;
+    if (tried === "out_of_time") return outOfTime(limits);
+    if ("parts" in tried) return void (await takeReply(run, tried));
+
+    const { mayPass, retryAfter = 0, usage } = tried;
+    const message = shorten(maskSecrets(tried.message), 2000);
+    if (!mayPass || retries >= limits.modelRetries) {
+      journal.add({ type: "model_error", message, usage });
+      const tries = retries > 0 ? ` after ${count(retries + 1, "attempt")}` : "";
+      return {
+        status: "failed",
+        reason: sentence(`${plan.model.name} failed${tries}: ${message}`),
+      };
+    }
+    // The jitter keeps runs that failed together from coming back together.
+    const backoff =
+      Math.min(FIRST_BACKOFF * 2 ** retries, LONGEST_BACKOFF) * (1 - Math.random() / 4);
+    const retryIn = Math.ceil(Math.max(retryAfter, backoff));
+    if (retryIn >= timeLeft(run)) {
+      journal.add({ type: "model_error", message, usage });
+      return outOfTime(limits, `The model can be tried again in ${formatDuration(retryIn)}. `);
+    }
+    journal.add({ type: "model_error", message, retryIn, usage });
+    await journal.commit();
+    await pause(retryIn, stopper);
+  }
+}
+
+async function tryOnce(run: Run): Promise<ModelReply | Failure | "stopped" | "out_of_time"> {
+  const { plan, state, equipment } = run;
+  const { idleTime } = plan.limits;
+  const request = { prompt: run.prompt.messages(state.transcript), tools: equipment.specs };
+  let allowed = Math.min(idleTime, timeLeft(run));
+  const listen = (deadline: Deadline, onText: (text: string) => void): ((text: string) => void) => {
+    const show = equipment.gate.guardsReplies ? undefined : holdingBackCalls(onText);
+    return (text) => {
+      if (deadline.signal.aborted) return;
+      allowed = Math.min(idleTime, timeLeft(run));
+      // Past the time limit the timer is left to fire, however fast the chunks come.
+      if (allowed > 0) deadline.extend(allowed);
+      if (text) show?.(text);
+    };
+  };
+  const ending = await within(allowed, run.stopper, (deadline) =>
+    plan.model.reply(request, {
+      get signal() {
+        return deadline.signal;
+      },
+      onChunk: run.onText && listen(deadline, run.onText),
+    }),
+  );
+  switch (ending.type) {
+    case "stopped":
+      return "stopped";
+    case "timeout":
+      if (allowed < idleTime) return "out_of_time";
+      return {
+        message: `nothing arrived for ${formatDuration(idleTime)} (limits.idleTime)`,
+        mayPass: true,
+      };
+    case "threw": {
+      const { error } = ending;
+      const mayPass = error instanceof ModelFailure;
+      return {
+        message: messageOf(error),
+        mayPass,
+        retryAfter: mayPass ? error.retryAfter : undefined,
+      };
+    }
+    case "returned":
+      return failureIn(ending.value, run) ?? ending.value;
+  }
+}
+
+/** The finish signal decides, not the content: an empty reply that ended normally is fine. */
+function failureIn(
+  { finish, rawFinish, usage: reported }: ModelReply,
+  { plan }: Run,
+): Failure | undefined {
+  if (!reported && (plan.limits.tokens || plan.limits.usd)) {
+    const message = "it reports no token usage, so limits.tokens and limits.usd cannot be kept";
+    if (finish !== "abnormal") return { message, mayPass: false };
+  }
+  if (finish === "stop" || finish === "length") return undefined;
+  const usage = usageOf(reported, plan.price);
+  if (finish === "content_filter") {
+    return { message: "the provider's content filter stopped the reply", mayPass: false, usage };
+  }
+  const message = rawFinish
+    ? `the reply ended abnormally (${rawFinish})`
+    : "the reply ended with no finish reason. If this server never sends one, set modelSettings.allowMissingFinish";
+  return { message, mayPass: true, usage };
+}
+
+/** A call written as text is no answer, so text that starts like one waits for the whole reply. */
+function holdingBackCalls(onText: (text: string) => void): (text: string) => void {
+  let held: string | undefined = "";
+  return (text) => {
+    if (held === undefined) return onText(text);
+    held += text;
+    if (mayBeCall(held)) return;
+    onText(held);
+    held = undefined;
+  };
+}

@@ -1,0 +1,184 @@
+import { randomUUID } from "node:crypto";
+import { pause } from "../base/deadline.js";
+import { ReinsError } from "../base/errors.js";
+import { clone, type Json, type JsonObject } from "../base/json.js";
+import { sentence } from "../base/words.js";
+import type { Actor } from "../controls/types.js";
+import { recordedValidator } from "../gate/validator.js";
+import { readEvents } from "../journal/chain.js";
+import type { EventOf, Resolution, RunEvent } from "../journal/events.js";
+import { post, readInbox } from "../journal/inbox.js";
+import { Journal } from "../journal/journal.js";
+import { leaseLength } from "../journal/lease.js";
+import type { Outcome, WaitingItem } from "../journal/outcome.js";
+import { fold, readRun } from "../journal/read.js";
+import type { RunState } from "../journal/state.js";
+import type { Store } from "../journal/store.js";
+import { markCrashed } from "./recover.js";
+import { runIdOf } from "./waiting.js";
+import { abandon, cancellation, conclude, copyMail } from "./wind-up.js";
+
+// What people do to a run from outside. It all goes through the inbox, and needs no agent.
+
+export interface PendingItem extends WaitingItem {
+  runId: string;
+  agent: string;
+}
+
+/** The items that a person can still answer, oldest run first. */
+export async function pendingItems(store: Store): Promise<PendingItem[]> {
+  const items: PendingItem[] = [];
+  for (const row of (await store.list({ waiting: true })).reverse()) {
+    const inbox = row.inboxLength > row.inboxRead ? await readInbox(store, row.id) : [];
+    const answered = inbox.flatMap((mail) => (mail.type === "resolution" ? mail.id : []));
+    for (const item of JSON.parse(row.waiting) as WaitingItem[]) {
+      if (answered.includes(item.id) || Date.now() >= (item.expiresAt ?? Infinity)) continue;
+      items.push({ ...item, runId: row.id, agent: row.agent });
+    }
+  }
+  return items;
+}
+
+export type Answer =
+  | { answer: "approved"; args?: JsonObject }
+  | { answer: "rejected"; reason?: string }
+  | { answer: "landed"; result: Json; via: "person" }
+  | { answer: "not_run"; via: "person" };
+
+/** Stores the one answer to a waiting item. It does not resume the run. */
+export async function decide(
+  store: Store,
+  id: string,
+  given: Answer,
+  actor: Actor | undefined,
+): Promise<PendingItem> {
+  const row = await store.run(runIdOf(id));
+  const events = row ? await readEvents(store, row) : [];
+  const request = events.find((event) => event.type === "waiting" && event.id === id);
+  if (!row || request?.type !== "waiting") {
+    throw new ReinsError(
+      "not_found",
+      `Nothing with the id "${id}" has been asked. Take an id from the list of approvals.`,
+    );
+  }
+  const state = await fold(row.id, events);
+  const item = state.waiting.find((open) => open.id === id);
+  if (!item) throw await alreadyDecided(store, request, events);
+  await checkAnswer(state, item, given, actor);
+
+  const decidedAt = Date.now();
+  if (decidedAt >= (item.expiresAt ?? Infinity)) throw await alreadyDecided(store, request, events);
+  const resolution: Resolution = { ...given, actor, decidedAt };
+  if (!(await post(store, row.id, { type: "resolution", id, resolution }))) {
+    throw await alreadyDecided(store, request, events);
+  }
+  return { ...item, runId: row.id, agent: row.agent };
+}
+
+async function checkAnswer(
+  state: RunState,
+  item: WaitingItem,
+  given: Answer,
+  actor: Actor | undefined,
+): Promise<void> {
+  const refuse = (message: string): never => {
+    throw new ReinsError("invalid", message);
+  };
+  const isSettlement = "via" in given;
+  if (item.kind === "approval" && isSettlement)
+    refuse(`${item.id} waits for approval. Approve or reject it.`);
+  if (item.kind === "in_doubt" && !isSettlement) {
+    refuse(
+      `${item.id} is a call that may have happened. Settle it with its result, or as not run.`,
+    );
+  }
+  if (given.answer !== "approved") return;
+  if (item.by) {
+    const lacking = item.by.filter((scope) => !actor?.scopes?.includes(scope));
+    if (lacking.length > 0)
+      refuse(`Approving ${item.id} needs an actor with the scope ${lacking.join(" and ")}.`);
+    if (actor?.id === state.actor?.id)
+      refuse(`${item.id} must be approved by someone other than the run's own actor.`);
+  }
+  // The gate has the last word, but by then a slip would have used up the only answer.
+  const tool = state.configuration?.tools.find(({ name }) => name === item.tool);
+  if (!given.args || !tool) return;
+  const checked = await recordedValidator(tool).validate(clone(given.args), true);
+  if ("complaint" in checked) {
+    refuse(
+      `${sentence(`Those arguments do not fit ${item.tool}: ${checked.complaint}`)} Give all of them, not only the changed ones.`,
+    );
+  }
+}
+
+async function alreadyDecided(
+  store: Store,
+  request: EventOf<"waiting">,
+  events: RunEvent[],
+): Promise<ReinsError> {
+  const { id, expiresAt = Infinity } = request;
+  const inbox = await readInbox(store, runIdOf(id));
+  const resolution =
+    events.find(
+      (event): event is EventOf<"resolved"> => event.type === "resolved" && event.id === id,
+    ) ??
+    inbox.flatMap((mail) =>
+      mail.type === "resolution" && mail.id === id ? mail.resolution : [],
+    )[0];
+  const time = (at: number): string => new Date(at).toISOString();
+  if (resolution && resolution.answer !== "expired") {
+    const what = "via" in resolution ? "settled" : resolution.answer;
+    const who = resolution.actor ? ` by ${resolution.actor.id}` : "";
+    return new ReinsError(
+      "conflict",
+      `${id} is already decided: it was ${what}${who} at ${time(resolution.decidedAt)}.`,
+    );
+  }
+  const fate =
+    Date.now() >= expiresAt
+      ? `expired at ${time(expiresAt)}`
+      : "was dropped when its run was stopped";
+  return new ReinsError("conflict", `${id} ${fate}, and can no longer be decided.`);
+}
+
+const FINAL = ["done", "answered", "denied"];
+
+/** Ends the run's current message, and returns once no process is working on it any more. */
+export async function cancel(
+  store: Store,
+  runId: string,
+  by: { actor?: Actor; reason?: string },
+): Promise<Outcome> {
+  const leaseMs = leaseLength();
+  const before = await readRun(store, runId);
+  const { outcome } = before.task;
+  const isOver = outcome && (FINAL.includes(outcome.status) || before.task.cancel);
+  if (before.isAtRest && isOver) return outcome;
+
+  const key = randomUUID();
+  await post(store, runId, { type: "cancel", key, ...by });
+  for (;;) {
+    const claim = await store.claim(runId, leaseMs, false);
+    if (claim?.isWon) return cancelOwned(await Journal.open(store, claim.row, { leaseMs }), key);
+    const state = await readRun(store, runId);
+    const task = state.cancelKeys.get(key);
+    if (task?.outcome && (task !== state.task || state.isAtRest)) return task.outcome;
+    await pause(100);
+  }
+}
+
+async function cancelOwned(journal: Journal, key: string): Promise<Outcome> {
+  try {
+    const { state } = journal;
+    const taken = state.cancelKeys.get(key);
+    if (taken?.outcome && taken !== state.task) return taken.outcome;
+    markCrashed(journal);
+    copyMail(journal);
+    const { outcome, cancel: event } = state.task;
+    if (outcome && FINAL.includes(outcome.status)) return await conclude(journal, outcome);
+    abandon(journal);
+    return await conclude(journal, cancellation(event));
+  } finally {
+    await journal.close();
+  }
+}

@@ -1,0 +1,52 @@
+import { count } from "../base/words.js";
+import type { Judgement } from "../gate/gate.js";
+import { type Call, proposalOf } from "../journal/call.js";
+import type { Ending } from "../journal/outcome.js";
+import { execute, type Intended, intend } from "./execute.js";
+import type { Run } from "./run.js";
+import { requestApproval } from "./waiting.js";
+
+/** Gates and runs the next call, or the next stretch of reads side by side. */
+export async function dispatch(run: Run): Promise<Ending | undefined> {
+  const { journal, state, plan } = run;
+  const batch: Intended[] = [];
+  for (const call of state.calls.filter(({ end }) => !end)) {
+    const { id, tool } = call.part;
+    const isRead = plan.tools.get(tool)?.effect === "read";
+    if (call.waiting || call.intent || (batch.length > 0 && !isRead)) break;
+    if (call.verdict && !plan.tools.has(tool)) return toolIsGone(tool);
+    if (call.attempts >= plan.limits.attempts) {
+      const status = call.brokenRead ? "interrupted" : "not_run";
+      const value = `The call gave no result in ${count(call.attempts, "attempt")} (limits.attempts).`;
+      journal.add({ type: "result", call: id, tool, status, value });
+      continue;
+    }
+
+    const provisional = state.history.provisionalAnswers;
+    const { judgement, now } = await judge(run, call);
+    // A rule looked at a read that is still to run, so this call must be judged after it.
+    if (batch.length > 0 && state.history.provisionalAnswers > provisional) break;
+    const { verdict, cleared } = judgement;
+    if (batch.length > 0 && verdict.decision === "ask") break;
+    journal.add({ type: "decision", call: id, tool, verdict }, now);
+    if (verdict.decision === "ask") requestApproval(run, call, judgement);
+    if (cleared) batch.push(intend(run, call, cleared));
+    if (!call.end && !(cleared && isRead)) break;
+  }
+  if (batch.length > 0) await execute(run, batch);
+  return undefined;
+}
+
+export async function judge(run: Run, call: Call): Promise<{ judgement: Judgement; now: number }> {
+  const now = Date.now();
+  const facts = run.state.facts(now, { call: call.part.id });
+  return { judgement: await run.equipment.gate.call(proposalOf(call), facts), now };
+}
+
+export function toolIsGone(tool: string): Ending {
+  const mend = "Put it back and resume, or reject the call or send a new message to drop it.";
+  return {
+    status: "failed",
+    reason: `A call to ${tool} is pending, but the agent no longer has that tool. ${mend}`,
+  };
+}

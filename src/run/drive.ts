@@ -1,0 +1,150 @@
+import { randomBytes } from "node:crypto";
+import { Stopper } from "../base/deadline.js";
+import { ReinsError } from "../base/errors.js";
+import { Prompt } from "../context/prompt.js";
+import type { Actor } from "../controls/types.js";
+import type { RunEvent } from "../journal/events.js";
+import { type Message, post } from "../journal/inbox.js";
+import { Journal } from "../journal/journal.js";
+import { leaseLength, notFound, takeLease } from "../journal/lease.js";
+import type { Outcome } from "../journal/outcome.js";
+import { readRun } from "../journal/read.js";
+import { RunState } from "../journal/state.js";
+import type { Store } from "../journal/store.js";
+import { loop } from "./loop.js";
+import { Repetition } from "./repetition.js";
+import type { Plan, Run, StopReason } from "./run.js";
+import { outcomeOf } from "./wind-up.js";
+
+export interface DriveRequest {
+  runId: string;
+  /** With none, the run must exist, and a live owner is refused and not waited for. */
+  message?: Message;
+  actor?: Actor;
+  signal?: AbortSignal;
+  /** Whether to go on to the run's later messages. Always so when there is no message. */
+  drains?: boolean;
+  onEvent?(event: RunEvent): void;
+  onText?(text: string): void;
+  /** Called if the run has another owner, before waiting for it. */
+  onHeld?(): void;
+}
+
+/** Becomes a run's owner, takes it as far as it goes, and lets go. */
+export async function drive(plan: Plan, store: Store, request: DriveRequest): Promise<Outcome> {
+  const { runId, message, signal, onEvent } = request;
+  const leaseMs = leaseLength();
+  const stopper = new Stopper<StopReason>();
+  const interrupt = (): void => stopper.stop("interrupted");
+  if (signal?.aborted) interrupt();
+  signal?.addEventListener("abort", interrupt);
+  let state = new RunState(runId);
+  let journal: Journal | undefined;
+  try {
+    const row = await takeLease(store, runId, {
+      leaseMs,
+      stopper,
+      create: message !== undefined,
+      ifAlive: message ? "wait" : "refuse",
+      async onHeld() {
+        state = await readRun(store, runId);
+        checkCaller(state, plan, request);
+        // Once it is in the inbox, the message no longer depends on this process.
+        if (message && !state.tasks.has(message.messageId)) await post(store, runId, message);
+        request.onHeld?.();
+      },
+    });
+    if (!row) return outcomeOf(state, { status: "cancelled", reason: "interrupted" });
+    journal = await Journal.open(store, row, {
+      leaseMs,
+      onEvent,
+      onStop: (why) => stopper.stop(why),
+    });
+    state = journal.state;
+    return await driveOwned(journal, plan, { ...request, stopper });
+  } catch (error) {
+    const isSuperseded = journal && error instanceof ReinsError && error.code === "busy";
+    if (!(error instanceof ReinsError) || (error.code !== "store" && !isSuperseded)) throw error;
+    // This cannot be journalled. The journal ends as it would after a crash, and resumes the same way.
+    stopper.stop("superseded");
+    return {
+      runId,
+      status: "failed",
+      reason: error.message,
+      steps: state.steps,
+      usage: state.usage,
+    };
+  } finally {
+    signal?.removeEventListener("abort", interrupt);
+    await journal?.close();
+  }
+}
+
+async function driveOwned(
+  journal: Journal,
+  plan: Plan,
+  request: DriveRequest & { stopper: Run["stopper"] },
+): Promise<Outcome> {
+  const { state } = journal;
+  const { runId, message, actor, signal, stopper, onText } = request;
+  const drains = request.drains ?? message === undefined;
+  const isNew = state.length === 0;
+  if (isNew && !message) throw notFound(runId);
+  if (!isNew) checkCaller(state, plan, request);
+
+  const own = message && state.tasks.get(message.messageId);
+  if (own?.outcome && own !== state.task && !drains) return own.outcome;
+  // A message that cannot start at once joins the queue, where it outlives this process.
+  const canStart = state.task.isHalted && state.calls.length === 0 && journal.mail.length === 0;
+  if (message && !own && !canStart) await journal.post(message);
+
+  const context = (canStart && !own && message?.context) || state.context;
+  const equipment = await plan.equip({ runId, actor: actor ?? state.actor, context });
+  if (isNew) {
+    journal.add({
+      type: "started",
+      agent: plan.agent,
+      actor,
+      nonce: randomBytes(12).toString("hex"),
+    });
+  } else {
+    journal.addBeforeNext({ type: "resumed", actor });
+    // Controls must see the caller's scopes from the first decision on.
+    state.actor = actor ?? state.actor;
+  }
+  if (equipment.configuration.digest !== state.configuration?.digest) {
+    journal.addBeforeNext({ type: "configured", ...equipment.configuration });
+  }
+  return loop({
+    plan,
+    journal,
+    state,
+    equipment,
+    stopper,
+    signal,
+    actor,
+    message,
+    drains,
+    onText,
+    prompt: new Prompt(plan.instructions),
+    repetition: plan.loopDetection ? new Repetition() : undefined,
+    reconciled: new Set(),
+    startedAt: Date.now(),
+  });
+}
+
+function checkCaller(state: RunState, plan: Plan, { actor, message }: DriveRequest): void {
+  const refuse = (cause: string, mend = "Use another id."): never => {
+    throw new ReinsError("conflict", `Run "${state.id}" ${cause}. ${mend}`);
+  };
+  if (state.agent !== plan.agent)
+    refuse(`belongs to the agent "${state.agent}", not "${plan.agent}"`);
+  if (actor && actor.id !== state.actor?.id) refuse(`belongs to another actor than "${actor.id}"`);
+  const sent = message && state.tasks.get(message.messageId)?.message;
+  if (message && sent !== undefined && sent !== message.text) {
+    refuse(
+      `already has a different message "${message.messageId}"`,
+      "Send this one as a new message.",
+    );
+  }
+}

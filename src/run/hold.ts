@@ -1,0 +1,49 @@
+import { toJson } from "../base/json.js";
+import type { Call } from "../journal/call.js";
+import type { EventOf, Resolution } from "../journal/events.js";
+import type { Ending } from "../journal/outcome.js";
+import { judge, toolIsGone } from "./dispatch.js";
+import { reconcile } from "./recover.js";
+import type { Run } from "./run.js";
+import { requestApproval } from "./waiting.js";
+
+/** Stops the run at a call that waits for a person, unless its request can be answered now. */
+export async function hold(run: Run, held: Call): Promise<Ending | undefined> {
+  const { journal, state, plan } = run;
+  let isAnswered = false;
+  for (const call of state.calls) {
+    const { waiting } = call;
+    const resolution = waiting && (await answerWithoutPerson(run, call, waiting));
+    if (!resolution) continue;
+    // Through the inbox, so that it and a person's answer cannot both count.
+    await journal.post({ type: "resolution", id: waiting.id, resolution });
+    isAnswered = true;
+  }
+  if (isAnswered) return undefined;
+  if (!held.intent && !plan.tools.has(held.part.tool)) return toolIsGone(held.part.tool);
+
+  // Whoever comes to decide should see every request of this turn together.
+  for (const call of state.calls.filter(({ end, verdict }) => !end && !verdict)) {
+    const { judgement, now } = await judge(run, call);
+    const { verdict } = judgement;
+    if (verdict.decision !== "ask") continue;
+    journal.add({ type: "decision", call: call.part.id, tool: call.part.tool, verdict }, now);
+    requestApproval(run, call, judgement);
+  }
+  return { status: "waiting", waiting: state.waiting };
+}
+
+async function answerWithoutPerson(
+  run: Run,
+  { intent }: Call,
+  { expiresAt = Infinity }: EventOf<"waiting">,
+): Promise<Resolution | undefined> {
+  if (Date.now() >= expiresAt) return { answer: "expired", decidedAt: expiresAt };
+  if (!intent || run.reconciled.has(intent.call)) return undefined;
+  const answer = await reconcile(run, intent);
+  const given = { via: "reconcile", decidedAt: Date.now() } as const;
+  if (answer === "not_run") return { answer, ...given };
+  return "result" in answer
+    ? { answer: "landed", result: toJson(answer.result), ...given }
+    : undefined;
+}

@@ -1,0 +1,102 @@
+import { z } from "zod";
+import { type Duration, formatDuration } from "../base/duration.js";
+import { duration, fields } from "../base/shape.js";
+import { DEFAULT_FILE_BYTES } from "../base/source.js";
+import { count } from "../base/words.js";
+import type { Ending, LimitName, Usage } from "../journal/outcome.js";
+import type { RunState } from "../journal/state.js";
+import type { ModelReply } from "./model.js";
+
+/** Each counts per message, except `tokens` and `usd`, which count per run. */
+export interface Limits {
+  /** Model calls. Default: 50. */
+  steps?: number;
+  /** Turns in a row that are wholly refused before the run is `stuck`. Default: 3. */
+  retries?: number;
+  /** Failures of the done checks before the run is `unverified`. Default: 5. */
+  verifications?: number;
+  /** Time at work. It never cuts a write short. Default: 30m. */
+  time?: Duration;
+  /** For a tool with no `timeout` of its own. Default: 60s. */
+  toolTime?: Duration;
+  /** How long a model may send nothing. Default: 5m. */
+  idleTime?: Duration;
+  /** Checked before each model call, so it can be overshot by one. */
+  tokens?: number;
+  /** As `tokens`. Needs `price`. */
+  usd?: number;
+  /** Further tries at a model call that fails. Default: 3. */
+  modelRetries?: number;
+  /** Starts of one tool call, across crashes and timeouts. Default: 5. */
+  attempts?: number;
+  /** Default: 1 MB. */
+  argumentBytes?: number;
+  /** Default: 64. */
+  argumentDepth?: number;
+  /** Default: 128. */
+  callsPerReply?: number;
+  /** Default: 64 MB. */
+  resultBytes?: number;
+  /** For a controls file. Default: 5 MB. */
+  fileBytes?: number;
+}
+
+/** US dollars for a million tokens. */
+export interface Price {
+  input: number;
+  output: number;
+}
+
+const MEGABYTE = 1024 * 1024;
+const positive = z.int().min(1);
+
+export const limitsShape = fields({
+  steps: positive.default(50),
+  retries: positive.default(3),
+  verifications: positive.default(5),
+  time: duration.prefault("30m"),
+  toolTime: duration.prefault("60s"),
+  idleTime: duration.prefault("5m"),
+  tokens: positive.optional(),
+  usd: z.number().positive().optional(),
+  modelRetries: z.int().min(0).default(3),
+  attempts: positive.default(5),
+  argumentBytes: positive.default(MEGABYTE),
+  argumentDepth: positive.default(64),
+  callsPerReply: positive.default(128),
+  resultBytes: positive.default(64 * MEGABYTE),
+  fileBytes: positive.default(DEFAULT_FILE_BYTES),
+}).prefault({});
+
+export type SettledLimits = z.output<typeof limitsShape>;
+
+export const priceShape = fields({ input: z.number().min(0), output: z.number().min(0) });
+
+export function usageOf(reported: ModelReply["usage"], price: Price | undefined): Usage {
+  const { inputTokens = 0, outputTokens = 0 } = reported ?? {};
+  const usage: Usage = { inputTokens, outputTokens, totalTokens: inputTokens + outputTokens };
+  if (price) usage.usd = (inputTokens * price.input + outputTokens * price.output) / 1e6;
+  return usage;
+}
+
+function reached(reason: LimitName, what: string): Ending {
+  return { status: "limit", reason, detail: `${what} Raise limits.${reason} and resume.` };
+}
+
+export function outOfTime({ time }: SettledLimits, why = ""): Ending {
+  return reached("time", `${why}The limit of ${formatDuration(time)} does not allow more.`);
+}
+
+/** The limit that forbids another model call, if any. */
+export function exhausted({ task, usage }: RunState, limits: SettledLimits): Ending | undefined {
+  const { steps, tokens = Infinity, usd = Infinity } = limits;
+  if (task.steps >= steps)
+    return reached("steps", `The model had not finished after ${count(task.steps, "step")}.`);
+  if (usage.totalTokens >= tokens) {
+    return reached("tokens", `The run has used ${usage.totalTokens} tokens of ${tokens}.`);
+  }
+  const spent = usage.usd ?? 0;
+  return spent >= usd
+    ? reached("usd", `The run has cost $${spent.toFixed(4)} of $${usd}.`)
+    : undefined;
+}

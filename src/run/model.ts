@@ -1,0 +1,40 @@
+import type { JsonObject } from "../base/json.js";
+import type { ModelRequest } from "../context/request.js";
+
+/** What the loop needs of a model. */
+export interface Model {
+  readonly name: string;
+  /** Throws a `ModelFailure` for whatever is worth trying again. */
+  reply(request: ModelRequest, call: ModelCall): Promise<ModelReply>;
+}
+
+export interface ModelCall {
+  readonly signal: AbortSignal;
+  /** If present, the reply is streamed, and every chunk is reported with the text it adds. */
+  readonly onChunk: ((text: string) => void) | undefined;
+}
+
+export interface ModelReply {
+  parts: ModelPart[];
+  /** `abnormal` covers a provider's error, an unknown reason and no reason at all. */
+  finish: "stop" | "length" | "content_filter" | "abnormal";
+  /** The provider's own word for it. */
+  rawFinish?: string;
+  usage?: { inputTokens: number; outputTokens: number };
+}
+
+export type ModelPart = { metadata?: JsonObject } & (
+  | { type: "text" | "reasoning"; text: string }
+  | { type: "call"; wireId: string; tool: string; input: string }
+);
+
+/** A model call that failed in a way that may pass. */
+export class ModelFailure extends Error {
+  /** Milliseconds that the provider asked for. */
+  readonly retryAfter: number | undefined;
+
+  constructor(message: string, retryAfter?: number) {
+    super(message);
+    this.retryAfter = retryAfter;
+  }
+}

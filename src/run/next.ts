@@ -1,0 +1,117 @@
+import { count } from "../base/words.js";
+import type { Call } from "../journal/call.js";
+import type { EventOf } from "../journal/events.js";
+import type { Message } from "../journal/inbox.js";
+import type { Ending } from "../journal/outcome.js";
+import type { RunState } from "../journal/state.js";
+import { exhausted, outOfTime, type SettledLimits } from "./limits.js";
+import type { Repetition } from "./repetition.js";
+import { type Run, timeLeft } from "./run.js";
+import { cancellation, isLoose } from "./wind-up.js";
+
+export type Action =
+  | { type: "take_message"; message: Message }
+  | { type: "call_model" }
+  | { type: "dispatch" }
+  | { type: "recover"; call: Call; intent: EventOf<"intent"> }
+  | { type: "settle" | "hold"; call: Call }
+  | { type: "abandon" }
+  | { type: "nudge"; tool: string }
+  | { type: "verify"; answer: string }
+  | { type: "end"; ending: Ending };
+
+const end = (ending: Ending): Action => ({ type: "end", ending });
+
+/** What to do next. It depends on the journal and not on how the run got there, crash or no crash. */
+export function nextAction(run: Run): Action {
+  const action = unlessStopped(run);
+  const isBrief =
+    action.type === "end" || action.type === "abandon" || action.type === "take_message";
+  if (isBrief || !run.stopper.reason) return action;
+  const { waiting } = run.state;
+  return end(
+    waiting.length > 0
+      ? { status: "waiting", waiting }
+      : { status: "cancelled", reason: "interrupted" },
+  );
+}
+
+/** The message that this process should start on when the current one is out of the way. */
+export function nextMessage({ journal, state, message, drains }: Run): Message | undefined {
+  const isOwnTaken = message === undefined || state.tasks.has(message.messageId);
+  if (isOwnTaken && !drains) return undefined;
+  const queued = journal.mail.find((mail) => mail.type === "message");
+  return queued ?? (isOwnTaken ? undefined : message);
+}
+
+function unlessStopped(run: Run): Action {
+  const { task, calls, waiting } = run.state;
+  const successor = task.isHalted ? nextMessage(run) : undefined;
+  const settled = calls.find(({ settlement, end }) => settlement && !end);
+  if (settled) return { type: "settle", call: settled };
+  if (successor && calls.length === 0) return { type: "take_message", message: successor };
+  if (task.outcome?.status === "done" || task.outcome?.status === "answered")
+    return end(task.outcome);
+  if (task.denial !== undefined) return end({ status: "denied", reason: task.denial });
+
+  if (task.cancel) {
+    if (calls.some(isLoose)) return { type: "abandon" };
+    return end(successor ? { status: "waiting", waiting } : cancellation(task.cancel));
+  }
+  const call = calls.find(({ end }) => !end);
+  if (!call) {
+    const { limits, done } = run.plan;
+    const { repetition } = run;
+    return betweenTurns(run.state, {
+      limits,
+      hasChecks: done.length > 0,
+      repetition,
+      hasTime: timeLeft(run) > 0,
+    });
+  }
+  if (call.intent)
+    return call.waiting ? { type: "hold", call } : { type: "recover", call, intent: call.intent };
+  if (successor) return { type: "abandon" };
+  if (call.waiting) return { type: "hold", call };
+  return timeLeft(run) > 0 ? { type: "dispatch" } : end(outOfTime(run.plan.limits));
+}
+
+export interface Bounds {
+  limits: SettledLimits;
+  hasChecks: boolean;
+  repetition: Repetition | undefined;
+  hasTime: boolean;
+}
+
+/** What comes next when no call is open. */
+export function betweenTurns(
+  state: RunState,
+  { limits, hasChecks, repetition, hasTime }: Bounds,
+): Action {
+  const { task } = state;
+  if (task.answer) {
+    const output = task.answer.text;
+    if (task.answer.isVerified) return end({ status: "done", output });
+    return hasChecks ? { type: "verify", answer: output } : end({ status: "answered", output });
+  }
+  const failures = task.failedVerifications;
+  if (failures.length >= limits.verifications) {
+    const why = failures.at(-1)?.checks.flatMap(({ message }) => message ?? []) ?? [];
+    const reason = `The done checks failed ${count(failures.length, "time")}: ${why.join(" ")}`;
+    return end({ status: "unverified", reason });
+  }
+  if (task.refusedTurns >= limits.retries) {
+    const reason = `The model was refused for ${count(task.refusedTurns, "turn")} in a row (limits.retries).`;
+    return end({ status: "stuck", reason });
+  }
+  const circling = repetition?.assess(state.transcript);
+  if (circling?.isWarned) {
+    return end({
+      status: "stuck",
+      reason: `The model kept repeating ${circling.tool} with the same result, after a warning.`,
+    });
+  }
+  if (circling) return { type: "nudge", tool: circling.tool };
+  const limit = exhausted(state, limits) ?? (hasTime ? undefined : outOfTime(limits));
+  return limit ? end(limit) : { type: "call_model" };
+}

@@ -1,0 +1,99 @@
+import { within } from "../base/deadline.js";
+import { messageOf } from "../base/errors.js";
+import { canonical, clone, isObject } from "../base/json.js";
+import { maskSecrets } from "../base/secrets.js";
+import { count, sentence } from "../base/words.js";
+import type { Reconciled } from "../gate/tool.js";
+import type { Call } from "../journal/call.js";
+import type { EventOf } from "../journal/events.js";
+import type { Journal } from "../journal/journal.js";
+import { judge } from "./dispatch.js";
+import { execute, intend, toolContext } from "./execute.js";
+import { takeResult } from "./results.js";
+import type { Run } from "./run.js";
+import { raiseDoubt } from "./waiting.js";
+
+type Intent = EventOf<"intent">;
+
+/** Journals that the attempts which a dead process left open have no known outcome. */
+export function markCrashed(journal: Journal): void {
+  for (const { intent, lost, end } of journal.state.calls) {
+    if (intent && !lost && !end)
+      journal.add({ type: "lost", call: intent.call, tool: intent.tool, why: "crash" });
+  }
+}
+
+/** Deals with a write or an idempotent call that may or may not have landed. */
+export async function recover(run: Run, call: Call, intent: Intent): Promise<undefined> {
+  const { journal, plan } = run;
+  const notes: string[] = [];
+  // The call must have been safe to repeat when it was made, and be so still.
+  if (intent.effect === "idempotent" && plan.tools.get(intent.tool)?.effect === "idempotent") {
+    const refusal = await repeat(run, call, intent);
+    if (refusal === undefined) return;
+    notes.push(refusal);
+  }
+  await journal.commit();
+  const answer = await reconcile(run, intent);
+  if (answer === "not_run") {
+    journal.add({ type: "not_run", call: intent.call, tool: intent.tool, via: "reconcile" });
+  } else if ("result" in answer) await takeResult(run, intent, answer.result, "reconcile");
+  else if (!run.stopper.reason)
+    raiseDoubt(journal, call, intent, [...notes, answer.whyNot].join(" "));
+}
+
+/** Runs the call again with the same key and arguments, or says why it may not. */
+async function repeat(run: Run, call: Call, intent: Intent): Promise<string | undefined> {
+  if (call.attempts >= run.plan.limits.attempts) {
+    return `It has had ${count(call.attempts, "attempt")} (limits.attempts).`;
+  }
+  const { judgement, now } = await judge(run, call);
+  const { verdict, cleared } = judgement;
+  run.journal.add(
+    { type: "decision", call: intent.call, tool: intent.tool, verdict, repeat: true },
+    now,
+  );
+  if (!cleared) return sentence(`The gate no longer lets it be repeated: ${verdict.message}`);
+  if (canonical(cleared.args) !== canonical(intent.args)) {
+    return "Its schema now gives other arguments, so it cannot be repeated.";
+  }
+  await execute(run, [intend(run, call, cleared)]);
+  return undefined;
+}
+
+/** Asks the tool whether the call landed. Anything but a clear answer is no answer. */
+export async function reconcile(
+  run: Run,
+  intent: Intent,
+): Promise<NonNullable<Reconciled> | { whyNot: string }> {
+  const tool = run.plan.tools.get(intent.tool);
+  if (!tool) return { whyNot: "The agent no longer has this tool." };
+  const { implementation } = tool;
+  if (!implementation.reconcile) return { whyNot: "" };
+  run.reconciled.add(intent.call);
+  const ending = await within(
+    tool.timeout ?? run.plan.limits.toolTime,
+    run.stopper,
+    async (deadline) => {
+      const valid = await tool.input.validate(clone(intent.input ?? intent.args), false);
+      if ("complaint" in valid) throw new Error("the arguments no longer fit the tool's schema");
+      return implementation.reconcile?.(valid.value, toolContext(run.state, intent, deadline));
+    },
+  );
+  if (ending.type === "threw") {
+    return { whyNot: sentence(`Its reconcile failed: ${maskSecrets(messageOf(ending.error))}`) };
+  }
+  const answer = ending.type === "returned" ? ending.value : undefined;
+  const isClear = answer === "not_run" || (isObject(answer) && "result" in answer);
+  return isClear && answer ? answer : { whyNot: "Its reconcile gave no answer." };
+}
+
+/** Acts on the answer to a doubt. A result meets the gate like any other. */
+export async function settle(run: Run, call: Call): Promise<undefined> {
+  const { settlement, intent } = call;
+  if (!settlement || !intent) return;
+  if (settlement.answer === "landed")
+    await takeResult(run, intent, settlement.result, settlement.via);
+  else
+    run.journal.add({ type: "not_run", call: intent.call, tool: intent.tool, via: settlement.via });
+}

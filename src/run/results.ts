@@ -1,0 +1,60 @@
+import { messageOf } from "../base/errors.js";
+import { isDeeperThan, type Json, toJsonText } from "../base/json.js";
+import { maskSecrets } from "../base/secrets.js";
+import { type EventOf, forEvent } from "../journal/events.js";
+import type { Run } from "./run.js";
+
+type Intent = EventOf<"intent">;
+type Found = Pick<EventOf<"result">, "status" | "value" | "returned" | "via">;
+
+/** Controls walk a result by recursion. */
+const DEEPEST_RESULT = 256;
+
+/** Checks what a call returned, puts it to the gate, and journals it. */
+export async function takeResult(
+  run: Run,
+  intent: Intent,
+  value: unknown,
+  via?: Found["via"],
+): Promise<void> {
+  await report(run, intent, { ...(await inspect(run, intent, value)), via });
+}
+
+/** An error's text reaches the model too, so it meets the same controls as a result. */
+export function takeError(run: Run, intent: Intent, error: unknown): Promise<void> {
+  return report(run, intent, { status: "error", value: maskSecrets(messageOf(error)) });
+}
+
+async function inspect({ plan }: Run, intent: Intent, given: unknown): Promise<Found> {
+  const unusable = (why: string, returned?: Json): Found => ({
+    status: "invalid",
+    value: `The call did run, but its result ${why}.`,
+    returned,
+  });
+  try {
+    const text = toJsonText(given);
+    const { resultBytes } = plan.limits;
+    if (Buffer.byteLength(text) > resultBytes) {
+      return unusable(`is over limits.resultBytes (${resultBytes}). Ask for less`);
+    }
+    const value: Json = JSON.parse(text);
+    if (isDeeperThan(value, DEEPEST_RESULT))
+      return unusable(`nests over ${DEEPEST_RESULT} levels deep`);
+    const broken = await plan.tools.get(intent.tool)?.output?.(given, value);
+    if (broken) return unusable(`breaks the tool's output schema: ${broken.complaint}`, value);
+    return { status: "ok", value };
+  } catch (error) {
+    return unusable(`cannot be read: ${maskSecrets(messageOf(error))}`);
+  }
+}
+
+async function report(run: Run, { call, tool, args }: Intent, found: Found): Promise<void> {
+  const { gate } = run.equipment;
+  const now = Date.now();
+  const facts = run.state.facts(now, { call });
+  const subject = { tool, args, result: found.value };
+  const hasFailed = found.status === "ok" && (await gate.hasFailed(subject, facts));
+  const verdict = forEvent(await gate.result(subject, facts));
+  const status = hasFailed ? "failed" : found.status;
+  run.journal.add({ type: "result", call, tool, ...found, status, verdict }, now);
+}

@@ -1,0 +1,60 @@
+import { type Flaw, forEvent, type Part, textOf } from "../journal/events.js";
+import { callsIn } from "./call-as-text.js";
+import { usageOf } from "./limits.js";
+import type { ModelPart, ModelReply } from "./model.js";
+import type { Run } from "./run.js";
+
+const SAFE_WIRE_ID = /^[\w-]{1,64}$/;
+
+/** Gives a reply's calls their ids, puts its text to the gate, and journals it. */
+export async function takeReply(run: Run, reply: ModelReply): Promise<void> {
+  const { state, plan } = run;
+  const step = state.steps + 1;
+  const { parts: given, flaw } = inspect(run, reply);
+  const parts = mint(run, given, step);
+  const now = Date.now();
+  const facts = state.facts(now, { reply: parts });
+  const verdict = flaw
+    ? undefined
+    : forEvent(await run.equipment.gate.text("reply", textOf(parts), facts));
+  const usage = usageOf(reply.usage, plan.price);
+  run.journal.add({ type: "reply", step, parts, usage, flaw, verdict }, now);
+}
+
+function inspect({ plan, equipment }: Run, reply: ModelReply): { parts: ModelPart[]; flaw?: Flaw } {
+  let { parts } = reply;
+  const countCalls = (): number => parts.filter(({ type }) => type === "call").length;
+  if (reply.finish === "length") return { parts, flaw: "cut_off" };
+  if (countCalls() === 0 && equipment.specs.length > 0) {
+    const written = callsIn(parts.map((part) => (part.type === "text" ? part.text : "")).join(""));
+    const areOffered = written.every(({ tool }) =>
+      equipment.specs.some(({ name }) => name === tool),
+    );
+    if (written.length > 0) {
+      if (!plan.recoverCalls || !areOffered) return { parts, flaw: "call_as_text" };
+      parts = [...parts.filter(({ type }) => type !== "text"), ...written];
+    }
+  }
+  if (countCalls() <= plan.limits.callsPerReply) return { parts };
+  return { parts: parts.filter(({ type }) => type !== "call"), flaw: "too_many_calls" };
+}
+
+function mint({ state, plan }: Run, parts: ModelPart[], step: number): Part[] {
+  const taken = new Set<string>();
+  let calls = 0;
+  return parts.map((part) => {
+    if (part.type !== "call") return part;
+    const id = `call_${step}_${++calls}`;
+    const { wireId, metadata } = part;
+    const isUsable =
+      SAFE_WIRE_ID.test(wireId) &&
+      !/^call_\d+_\d+$/.test(wireId) &&
+      !taken.has(wireId) &&
+      !state.wireIds.has(wireId);
+    taken.add(wireId);
+    const tool = plan.namesOnWire.get(part.tool) ?? part.tool.slice(0, 200);
+    // One character over the limit is enough for the gate to refuse it.
+    const input = part.input.slice(0, plan.limits.argumentBytes + 1);
+    return { type: "call", id, wireId: isUsable ? wireId : undefined, tool, input, metadata };
+  });
+}

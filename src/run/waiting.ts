@@ -1,0 +1,72 @@
+import { canonical, sha256 } from "../base/json.js";
+import type { Judgement } from "../gate/gate.js";
+import { asksIn } from "../gate/verdict.js";
+import type { Call } from "../journal/call.js";
+import type { EventOf } from "../journal/events.js";
+import type { Journal } from "../journal/journal.js";
+import type { RunState } from "../journal/state.js";
+import type { Run } from "./run.js";
+
+export function idempotencyKey({ nonce }: RunState, callId: string): string {
+  return `${nonce}-${callId}`;
+}
+
+/** Never the same twice, so that a late answer cannot land on a later request. */
+function waitingId(state: RunState): string {
+  return `${state.id}:${sha256(`${state.nonce} ${state.length}`).slice(0, 8)}`;
+}
+
+export function runIdOf(waitingItemId: string): string {
+  return waitingItemId.replace(/:[^:]*$/, "");
+}
+
+export function requestApproval({ journal, plan }: Run, call: Call, judgement: Judgement): void {
+  const { verdict, proposed } = judgement;
+  const { id, tool } = call.part;
+  const { args = {}, message = "" } = verdict;
+  const asks = asksIn(verdict);
+  const by = [...new Set(asks.flatMap((ask) => ask.by ?? []))];
+  const expires = Math.min(...asks.map((ask) => ask.expires ?? Infinity));
+  journal.add({
+    type: "waiting",
+    id: waitingId(journal.state),
+    kind: "approval",
+    call: id,
+    tool,
+    args,
+    reason: message,
+    ...(by.length > 0 && { by }),
+    ...(expires < Infinity && { expiresAt: Date.now() + Math.ceil(expires) }),
+    binding: {
+      toolDigest: `${plan.tools.get(tool)?.digest}`,
+      controlDigests: asks.map(({ digest }) => `${digest}`),
+      proposed: canonical(proposed) === canonical(args) ? undefined : proposed,
+    },
+  });
+}
+
+const CAUSES = {
+  crash: "The process died while the call was under way",
+  timeout: "The call timed out",
+  interrupted: "The run was stopped while the call was under way",
+};
+
+/** `more` says why nothing but a person can settle it. */
+export function raiseDoubt(
+  journal: Journal,
+  call: Call,
+  intent: EventOf<"intent">,
+  more = "",
+): void {
+  const { state } = journal;
+  journal.add({
+    type: "waiting",
+    id: waitingId(state),
+    kind: "in_doubt",
+    call: intent.call,
+    tool: intent.tool,
+    args: intent.args,
+    reason: `${CAUSES[call.lost ?? "crash"]}, so it may or may not have happened. ${more}`.trim(),
+    idempotencyKey: idempotencyKey(state, intent.call),
+  });
+}

@@ -1,0 +1,133 @@
+import type {
+  LanguageModelV3,
+  LanguageModelV3Content,
+  LanguageModelV3StreamPart,
+} from "@ai-sdk/provider";
+import type { PromptMessage, ToolSpec } from "../context/request.js";
+import type { LanguageModel } from "../models/language-model.js";
+
+export interface ScriptedCall {
+  tool: string;
+  /** An object, or text to be sent exactly as written. Default: `{}`. */
+  args?: Record<string, unknown> | string;
+  /** The provider's id for the call. */
+  id?: string;
+}
+
+/** An answer, one call, several calls, a reply in full, or an error for the model to throw. */
+export type ScriptedReply =
+  | string
+  | ScriptedCall
+  | ScriptedCall[]
+  | {
+      text?: string;
+      calls?: ScriptedCall[];
+      /** Default: a normal finish. */
+      finish?: "length" | "content-filter" | "error" | "other";
+      /** Default: 10 in and 5 out. */
+      usage?: { inputTokens: number; outputTokens: number };
+    }
+  | Error;
+
+export interface ScriptedRequest {
+  prompt: PromptMessage[];
+  tools: readonly ToolSpec[];
+  /** How many replies the conversation already has. It carries on across processes. */
+  step: number;
+  /** What the model has been told since its last reply: one text for each result or message. */
+  heard: string[];
+}
+
+export interface ScriptedModel extends LanguageModel {
+  /** Every request so far. */
+  readonly requests: ScriptedRequest[];
+}
+
+/**
+ * A model for tests. A list is played in order, once, and the run fails if it asks for more. A
+ * function is asked for every reply.
+ */
+export function scriptedModel(
+  script:
+    | readonly ScriptedReply[]
+    | ((request: ScriptedRequest) => ScriptedReply | Promise<ScriptedReply>),
+): ScriptedModel {
+  const requests: ScriptedRequest[] = [];
+  const doGenerate: LanguageModelV3["doGenerate"] = async (options) => {
+    const request = describe(
+      options.prompt as PromptMessage[],
+      (options.tools ?? []) as ToolSpec[],
+    );
+    const position = requests.push(request);
+    const reply = typeof script === "function" ? await script(request) : script[position - 1];
+    if (reply === undefined) throw new Error(`the script has no reply for request ${position}`);
+    if (reply instanceof Error) throw reply;
+    const {
+      text,
+      calls = [],
+      finish,
+      usage = { inputTokens: 10, outputTokens: 5 },
+    } = inFull(reply);
+    const content = calls.map(({ tool, args = {}, id = "" }): LanguageModelV3Content => {
+      const input = typeof args === "string" ? args : JSON.stringify(args);
+      return { type: "tool-call", toolCallId: id, toolName: tool, input };
+    });
+    return {
+      content: text ? [{ type: "text", text }, ...content] : content,
+      finishReason: { unified: finish ?? (calls.length > 0 ? "tool-calls" : "stop"), raw: finish },
+      usage: {
+        inputTokens: {
+          total: usage.inputTokens,
+          noCache: undefined,
+          cacheRead: undefined,
+          cacheWrite: undefined,
+        },
+        outputTokens: { total: usage.outputTokens, text: undefined, reasoning: undefined },
+      },
+      warnings: [],
+    };
+  };
+  const doStream: LanguageModelV3["doStream"] = async (options) => {
+    const { content, finishReason, usage } = await doGenerate(options);
+    const stream = new ReadableStream<LanguageModelV3StreamPart>({
+      start(controller) {
+        for (const part of content.flatMap(streamed)) controller.enqueue(part);
+        controller.enqueue({ type: "finish", finishReason, usage });
+        controller.close();
+      },
+    });
+    return { stream };
+  };
+  return {
+    specificationVersion: "v3",
+    provider: "scripted",
+    modelId: "model",
+    doGenerate,
+    doStream,
+    requests,
+  };
+}
+
+type FullReply = Exclude<ScriptedReply, string | ScriptedCall | ScriptedCall[] | Error>;
+
+function inFull(reply: Exclude<ScriptedReply, Error>): FullReply {
+  if (typeof reply === "string") return { text: reply };
+  return Array.isArray(reply) || "tool" in reply ? { calls: [reply].flat() } : reply;
+}
+
+function describe(prompt: PromptMessage[], tools: ToolSpec[]): ScriptedRequest {
+  const isReply = ({ role }: PromptMessage): boolean => role === "assistant";
+  const heard = prompt.slice(prompt.findLastIndex(isReply) + 1).flatMap((message) => {
+    if (message.role === "tool") return message.content.map(({ output }) => output.value);
+    return message.role === "user" ? message.content.map(({ text }) => text) : [];
+  });
+  return { prompt, tools, step: prompt.filter(isReply).length, heard };
+}
+
+function streamed(part: LanguageModelV3Content): LanguageModelV3StreamPart[] {
+  if (part.type !== "text") return part.type === "tool-call" ? [part] : [];
+  const words = part.text
+    .split(/(?<= )/)
+    .map((delta) => ({ type: "text-delta" as const, id: "0", delta }));
+  return [{ type: "text-start", id: "0" }, ...words, { type: "text-end", id: "0" }];
+}
