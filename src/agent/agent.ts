@@ -1,0 +1,164 @@
+import { randomBytes, randomUUID } from "node:crypto";
+import type { z } from "zod";
+import { ReinsError } from "../base/errors.js";
+import { parseShape } from "../base/shape.js";
+import { codeSource } from "../base/source.js";
+import { identifier } from "../controls/shapes.js";
+import type { Actor } from "../controls/types.js";
+import { readEvents } from "../journal/chain.js";
+import type { RunEvent } from "../journal/events.js";
+import { follow, type StreamItem } from "../journal/follow.js";
+import type { Outcome } from "../journal/outcome.js";
+import { findRun } from "../journal/read.js";
+import type { Store } from "../journal/store.js";
+import { type ReplayReport, replay } from "../lab/replay.js";
+import { cancel, decide, type PendingItem, pendingItems } from "../run/decide.js";
+import { type DriveRequest, drive } from "../run/drive.js";
+import { openStore } from "../stores/open.js";
+import { type ModelChoice, readAgentFile } from "./file.js";
+import {
+  type AgentOptions,
+  agentShape,
+  approveShape,
+  followShape,
+  type ResumeOptions,
+  type RunOptions,
+  reasonShape,
+  resumeShape,
+  runShape,
+  settleShape,
+} from "./options.js";
+import { type Blueprint, buildPlan, itemsAt, modelOf } from "./plan.js";
+import { type RunStream, streamOf } from "./stream.js";
+
+/** What goes wrong inside a run is an outcome. Misuse, and a damaged journal, throw a `ReinsError`. */
+export interface Agent {
+  readonly name: string;
+  /**
+   * Starts a run, or adds a message to the run with `id`. If that run is busy, the message is
+   * queued and this waits its turn; if it is waiting, the message is queued and that is the outcome.
+   */
+  run(message: string, options?: RunOptions): Promise<Outcome>;
+  stream(message: string, options?: RunOptions): RunStream;
+  /** Goes on without a message. It waits out a dead owner's lease, and throws `busy` for a live one. */
+  resume(id: string, options?: ResumeOptions): Promise<Outcome>;
+  /** The events after position `after`, from any process, until nobody is driving the run. */
+  follow(id: string, options?: { after?: number; signal?: AbortSignal }): AsyncIterable<StreamItem>;
+  /** The run's journal, checked against its hash chain. */
+  events(id: string): Promise<RunEvent[]>;
+  /** Puts a recorded run to this agent's gate and limits. No model or tool is called. */
+  replay(run: string | readonly RunEvent[]): Promise<ReplayReport>;
+
+  /** What this agent's runs are waiting for. */
+  approvals(): Promise<PendingItem[]>;
+  /** `args` replaces the arguments whole. Deciding does not resume, and a second decision throws. */
+  approve(
+    id: string,
+    options?: { actor?: Actor; args?: Record<string, unknown> },
+  ): Promise<PendingItem>;
+  reject(id: string, options?: { actor?: Actor; reason?: string }): Promise<PendingItem>;
+  /** Says how a call in doubt turned out. One that did not run is gated and run on resume. */
+  settle(
+    id: string,
+    answer: "not_run" | (({ result: unknown } | { notRun: true }) & { actor?: Actor }),
+  ): Promise<PendingItem>;
+  /** Stops the run, in whatever process. Gives its outcome, which is unchanged if it had ended. */
+  cancel(id: string, options?: { actor?: Actor; reason?: string }): Promise<Outcome>;
+  /** Closes the store, unless it was passed in already open. A process can also just exit. */
+  close(): Promise<void>;
+}
+
+export function agent(options: AgentOptions): Agent {
+  const source = codeSource(options, "agent");
+  const definition = parseShape(agentShape, source);
+  return assemble(
+    { source, definition, tools: itemsAt(source, "tools", definition.tools) },
+    definition.store,
+  );
+}
+
+/** The agent in an agent file. `reins resume` can go on with its runs. */
+export async function loadAgent(
+  file: string,
+  options: ModelChoice & { store?: Store | string } = {},
+): Promise<Agent> {
+  return assemble(await readAgentFile(file, [options]), options.store);
+}
+
+/** Short enough to type, and never mistaken for a flag. */
+export function newRunId(): string {
+  return `run_${randomBytes(8).toString("hex")}`;
+}
+
+export function checked<T>(shape: z.ZodType<T>, value: unknown, label = "options"): T {
+  return parseShape(shape, codeSource(value, label));
+}
+
+export function requestFor(text: string, options: RunOptions): DriveRequest {
+  if (typeof text !== "string" || text.trim() === "") {
+    throw new ReinsError(
+      "invalid",
+      "The message must be text, and not empty. To go on without one, resume the run.",
+    );
+  }
+  const {
+    id = newRunId(),
+    messageId = randomUUID(),
+    actor,
+    context,
+    signal,
+  } = checked(runShape, options);
+  return {
+    runId: id,
+    actor,
+    signal,
+    message: { type: "message", messageId, text, context, actor },
+  };
+}
+
+function assemble(blueprint: Blueprint, given: Store | string | undefined): Agent {
+  const plan = buildPlan(blueprint, modelOf(blueprint));
+  const store = typeof given === "object" ? given : openStore(given);
+  const runId = (id: string): string => checked(identifier, id, "id");
+  const events = async (id: string): Promise<RunEvent[]> =>
+    readEvents(store, await findRun(store, runId(id)));
+  return {
+    name: plan.agent,
+    run: async (message, options = {}) => drive(plan, store, requestFor(message, options)),
+    stream(message, options = {}) {
+      const request = requestFor(message, options);
+      return streamOf(request.runId, (listener) => drive(plan, store, { ...request, ...listener }));
+    },
+    resume: async (id, options = {}) =>
+      drive(plan, store, { runId: runId(id), ...checked(resumeShape, options) }),
+    follow: (id, options = {}) => follow(store, runId(id), checked(followShape, options)),
+    events,
+    replay: async (run) => replay(typeof run === "string" ? await events(run) : run, plan),
+
+    approvals: async () => (await pendingItems(store)).filter((item) => item.agent === plan.agent),
+    async approve(id, options = {}) {
+      const { actor, args } = checked(approveShape, options);
+      return decide(store, id, { answer: "approved", args }, actor);
+    },
+    async reject(id, options = {}) {
+      const { actor, reason } = checked(reasonShape, options);
+      return decide(store, id, { answer: "rejected", reason }, actor);
+    },
+    async settle(id, answer) {
+      const { actor, result } = checked(
+        settleShape,
+        answer === "not_run" ? { notRun: true } : answer,
+        "answer",
+      );
+      const found =
+        result === undefined
+          ? ({ answer: "not_run" } as const)
+          : ({ answer: "landed", result } as const);
+      return decide(store, id, { ...found, via: "person" }, actor);
+    },
+    cancel: async (id, options = {}) => cancel(store, runId(id), checked(reasonShape, options)),
+    async close() {
+      if (store !== given) await store.close();
+    },
+  };
+}

@@ -1,0 +1,145 @@
+import { z } from "zod";
+import { callable, fields, namePattern, words } from "../base/shape.js";
+import { actorShape, identifier, json, jsonObject } from "../controls/shapes.js";
+import type { Actor, Controls } from "../controls/types.js";
+import type { Tool } from "../gate/tool.js";
+import type { Store } from "../journal/store.js";
+import type { LanguageModel, ModelSettings } from "../models/language-model.js";
+import type { DoneCheck } from "../run/done.js";
+import { type Limits, limitsShape, type Price, priceShape } from "../run/limits.js";
+import type { RunInfo } from "../run/run.js";
+
+/** Parts of the harness that a better model may not need. */
+export interface Harness {
+  /** Warns, then stops, when calls repeat with the same result. Default: true. */
+  loopDetection?: boolean;
+  /** Decodes arguments that arrive as JSON text, such as `"3"` for 3. Default: true. */
+  repair?: boolean;
+  /** Adds controls' hints to tools' descriptions. Default: true. */
+  hints?: boolean;
+  /** Default: true. */
+  doneChecks?: boolean;
+  /** Takes a reply that is only a tool call written as text for that call. Default: false. */
+  recoverCalls?: boolean;
+}
+
+export type AllowFunction = (run: RunInfo) => readonly string[] | Promise<readonly string[]>;
+
+export interface AgentOptions {
+  /** A run can be continued only by an agent of the same name. */
+  name: string;
+  /** An AI SDK language model, or a name such as `anthropic/claude-sonnet-4-5`. */
+  model: LanguageModel | string;
+  /** The server for a model given by name. */
+  baseUrl?: string;
+  modelSettings?: ModelSettings;
+  instructions?: string;
+  tools?: readonly Tool[];
+  /** Names or globs; `[]` means none. A function is asked on every start, resume and message. */
+  allow?: readonly string[] | AllowFunction;
+  /** Loaded when the agent is made. A file that does not load throws. */
+  controls?: Controls;
+  done?: readonly DoneCheck[];
+  limits?: Limits;
+  price?: Price;
+  harness?: Harness;
+  /** A store, or what `openStore` takes. */
+  store?: Store | string;
+}
+
+export interface ResumeOptions {
+  /** Must have the id that the run started with. Its scopes replace the recorded ones. */
+  actor?: Actor;
+  /** Aborting stops the run and leaves it resumable. */
+  signal?: AbortSignal;
+}
+
+export interface RunOptions extends ResumeOptions {
+  /** Adds the message to the run with this id, or starts one with it. Default: a new id. */
+  id?: string;
+  /** JSON for controls and tools. It holds until a later message brings its own. */
+  context?: Record<string, unknown>;
+  /** Sending again with the same one adds nothing, and gives that message's outcome. */
+  messageId?: string;
+}
+
+const languageModel = z.custom<LanguageModel>((value) =>
+  /^v[34]$/.test(Object(value).specificationVersion),
+);
+
+export const agentShape = fields(
+  {
+    $schema: z.string().optional(),
+    name: identifier,
+    description: z.string().optional(),
+    model: z.union([words, languageModel], {
+      error: ({ input }) =>
+        input === undefined
+          ? "is missing. Add one, such as anthropic/claude-sonnet-4-5"
+          : "must be a name such as anthropic/claude-sonnet-4-5, or an AI SDK model of specification v3 or v4",
+    }),
+    baseUrl: words.optional(),
+    modelSettings: fields({
+      temperature: z.number().optional(),
+      topP: z.number().optional(),
+      seed: z.int().optional(),
+      maxOutputTokens: z.int().min(1).optional(),
+      providerOptions: jsonObject.optional(),
+      allowMissingFinish: z.boolean().optional(),
+      strictSchemas: z.boolean().optional(),
+    }).prefault({}),
+    instructions: z.string().default(""),
+    tools: z.array(z.unknown()).default([]),
+    allow: z
+      .union([z.array(namePattern), callable<AllowFunction>()], {
+        error: "must be a list of names or globs",
+      })
+      .default(["*"]),
+    controls: z
+      .unknown()
+      .refine((value) => value !== null, "is empty. Name a file, or write []")
+      .optional(),
+    done: z.array(z.unknown()).default([]),
+    limits: limitsShape,
+    price: priceShape.optional(),
+    harness: fields({
+      loopDetection: z.boolean().default(true),
+      repair: z.boolean().default(true),
+      hints: z.boolean().default(true),
+      doneChecks: z.boolean().default(true),
+      recoverCalls: z.boolean().default(false),
+    }).prefault({}),
+    store: z
+      .custom<Store | string>(
+        (value) => typeof value === "string" || typeof Object(value).append === "function",
+        "must be a path, a postgres:// URL, or a store from openStore()",
+      )
+      .optional(),
+  },
+  ["context"],
+);
+
+export type Definition = z.output<typeof agentShape>;
+
+const signal = z.instanceof(AbortSignal, { error: "must be an AbortSignal" }).optional();
+const actor = actorShape.optional();
+
+export const resumeShape = fields({ actor, signal });
+export const runShape = fields({
+  actor,
+  signal,
+  id: identifier.optional(),
+  context: jsonObject.optional(),
+  messageId: identifier.optional(),
+});
+export const followShape = fields({ after: z.int().min(0).optional(), signal });
+export const approveShape = fields({ actor, args: jsonObject.optional() });
+export const reasonShape = fields({ actor, reason: z.string().optional() });
+export const settleShape = fields({
+  actor,
+  result: json.optional(),
+  notRun: z.boolean().optional(),
+}).refine(
+  ({ result, notRun }) => (result !== undefined) !== (notRun === true),
+  'must have either "result" or "notRun: true"',
+);

@@ -1,0 +1,63 @@
+import { createInterface } from "node:readline/promises";
+import { ReinsError } from "../base/errors.js";
+import type { Actor } from "../controls/types.js";
+import type { WaitingItem } from "../journal/outcome.js";
+import { type Answer, decide } from "../run/decide.js";
+import { argsFlag, describeCall } from "./decide.js";
+import { decider, type Invocation } from "./invocation.js";
+
+/**
+ * Puts approvals to the person at the terminal, and says whether any was decided. They are stored
+ * already, so walking away loses nothing. One with `by` is left for someone else.
+ */
+export async function askAtTerminal(
+  invocation: Invocation,
+  items: readonly WaitingItem[],
+  actor: Actor | undefined,
+): Promise<boolean> {
+  const { terminal } = invocation;
+  const lines = createInterface({ input: process.stdin, output: terminal.stream });
+  const closed = new Promise<undefined>((resolve) => lines.once("close", () => resolve(undefined)));
+  lines.once("SIGINT", () => lines.close());
+  const ask = (question: string): Promise<string | undefined> =>
+    Promise.race([closed, lines.question(question).catch(() => undefined)]);
+  let isDecided = false;
+  try {
+    for (const item of items.filter(({ kind, by }) => kind === "approval" && !by)) {
+      describeCall(invocation, item);
+      for (;;) {
+        try {
+          const answer = await answerFrom(ask);
+          if (!answer) return isDecided;
+          await decide(invocation.store(), item.id, answer, actor ?? decider(undefined));
+        } catch (error) {
+          if (!(error instanceof ReinsError) || error.code === "store") throw error;
+          terminal.say(error.message, "red");
+          // A conflict means that someone else, or the clock, has decided it.
+          if (error.code !== "conflict") continue;
+        }
+        isDecided = true;
+        break;
+      }
+    }
+    return isDecided;
+  } finally {
+    lines.close();
+  }
+}
+
+async function answerFrom(
+  ask: (question: string) => Promise<string | undefined>,
+): Promise<Answer | undefined> {
+  const choice = (await ask("Approve? [y]es, [n]o, [e]dit, or Enter to leave it for later: "))
+    ?.trim()
+    .toLowerCase();
+  if (!choice) return undefined;
+  if (choice === "y" || choice === "yes") return { answer: "approved" };
+  if (choice === "n" || choice === "no") {
+    return { answer: "rejected", reason: (await ask("Why? (optional) "))?.trim() || undefined };
+  }
+  if (choice !== "e" && choice !== "edit") throw new ReinsError("invalid", "Answer y, n or e.");
+  const text = await ask("All the arguments, as JSON: ");
+  return text === undefined ? undefined : { answer: "approved", args: argsFlag(text) };
+}

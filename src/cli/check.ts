@@ -1,0 +1,61 @@
+import { invalid } from "../base/errors.js";
+import { parseShape } from "../base/shape.js";
+import { readSource } from "../base/source.js";
+import { count } from "../base/words.js";
+import { loadControls } from "../controls/load.js";
+import { stepShape } from "../controls/shapes.js";
+import { Gate } from "../gate/gate.js";
+import { checkStep } from "../gate/step.js";
+import { runControlTests } from "../lab/control-tests.js";
+import { misfits } from "../lab/fit.js";
+import { limitsShape } from "../run/limits.js";
+import { planWithoutModel } from "./inspect.js";
+import type { Invocation } from "./invocation.js";
+
+export async function check(
+  { terminal }: Invocation,
+  file: string,
+  flags: { agent?: string; step?: string },
+): Promise<number> {
+  const plan = flags.agent === undefined ? undefined : await planWithoutModel(flags.agent);
+  const limits = plan?.limits ?? limitsShape.parse(undefined);
+  const agent = plan?.agent ?? "";
+  const controls = loadControls(
+    { value: file, problem: (_path, message) => ({ message }) },
+    limits.fileBytes,
+  );
+
+  if (flags.step !== undefined) {
+    const source = readSource(flags.step);
+    const step = parseShape(stepShape, source);
+    const equipment = await plan?.equip({
+      runId: "",
+      actor: step.actor,
+      context: step.context ?? {},
+    });
+    const bare = { registry: undefined, allows: () => true, limits, repair: true };
+    const verdict = await checkStep(
+      new Gate({ ...(equipment?.gate.settings ?? bare), controls }),
+      step,
+      { source, agent },
+    );
+    terminal.result(verdict, () => terminal.say(JSON.stringify(verdict, null, 2)));
+    return 0;
+  }
+
+  const problems = plan
+    ? controls.rules.flatMap((rule) => misfits(rule, [...plan.tools.values()]))
+    : [];
+  if (problems.length > 0) throw invalid(problems);
+  const { passed, failures } = await runControlTests(controls, { agent, limits });
+  const isOk = failures.length === 0;
+  terminal.result({ ok: isOk, controls: controls.rules.length, passed, failures }, () => {
+    if (!isOk) terminal.say(invalid(failures).message, "red");
+    const tests = `${passed} of ${count(passed + failures.length, "test")} passed`;
+    terminal.say(
+      `${count(controls.rules.length, "control")} loaded, ${tests}.`,
+      isOk ? "green" : "red",
+    );
+  });
+  return isOk ? 0 : 1;
+}

@@ -1,0 +1,123 @@
+import { checked } from "../agent/agent.js";
+import { ReinsError } from "../base/errors.js";
+import type { JsonObject } from "../base/json.js";
+import { jsonObject } from "../controls/shapes.js";
+import type { WaitingItem } from "../journal/outcome.js";
+import { type Answer, cancel as cancelRun, decide, pendingItems } from "../run/decide.js";
+import { decider, type Invocation, jsonFlag } from "./invocation.js";
+import { oneLine, quoted } from "./terminal.js";
+
+export function argsFlag(text: string): JsonObject {
+  return checked(jsonObject, jsonFlag("--args", text, '{"amount":100}'), "--args");
+}
+
+/** The arguments are shown whole: what is cut off could be what matters. */
+export function describeCall({ terminal }: Invocation, item: WaitingItem): void {
+  const { id, kind, tool, args, reason, by, expiresAt, idempotencyKey } = item;
+  terminal.say(
+    `\n${oneLine(id)} ${kind === "approval" ? "needs approval" : "is in doubt"}`,
+    "magenta",
+  );
+  const facts = [
+    `${tool} ${JSON.stringify(args)}`,
+    reason,
+    by && `The approver needs the scope ${by.join(" and ")}.`,
+    expiresAt && `It expires at ${new Date(expiresAt).toISOString()}.`,
+    idempotencyKey && `Its idempotency key was ${idempotencyKey}.`,
+  ];
+  for (const fact of facts) if (fact) terminal.say(`  ${oneLine(fact)}`);
+}
+
+export function describeWaiting(invocation: Invocation, item: WaitingItem): void {
+  describeCall(invocation, item);
+  const id = quoted(item.id);
+  const approver = item.by
+    ? ["--actor", quoted(JSON.stringify({ id: "YOU", scopes: item.by }))]
+    : [];
+  const ways =
+    item.kind === "approval"
+      ? [
+          ["approve", id, ...approver],
+          ["reject", id],
+        ]
+      : [
+          ["settle", id, "--result", "JSON"],
+          ["settle", id, "--not-run"],
+        ];
+  for (const words of ways)
+    invocation.terminal.say(`    ${oneLine(invocation.command(...words))}`, "dim");
+}
+
+export async function approvals(invocation: Invocation): Promise<number> {
+  const items = await pendingItems(invocation.store());
+  invocation.terminal.result(items, () => {
+    if (items.length === 0) invocation.terminal.say("Nothing is waiting.");
+    for (const item of items) describeWaiting(invocation, item);
+  });
+  return 0;
+}
+
+interface DecideFlags {
+  actor?: string;
+  args?: string;
+  reason?: string;
+  result?: string;
+  notRun?: boolean;
+}
+
+export function approve(invocation: Invocation, id: string, flags: DecideFlags): Promise<number> {
+  const args = flags.args === undefined ? undefined : argsFlag(flags.args);
+  return answer(invocation, id, { answer: "approved", args }, flags);
+}
+
+export function reject(invocation: Invocation, id: string, flags: DecideFlags): Promise<number> {
+  return answer(invocation, id, { answer: "rejected", reason: flags.reason }, flags);
+}
+
+export function settle(invocation: Invocation, id: string, flags: DecideFlags): Promise<number> {
+  if ((flags.result === undefined) === !flags.notRun) {
+    throw new ReinsError(
+      "invalid",
+      "Give either --result JSON, if the call took effect, or --not-run.",
+    );
+  }
+  if (flags.result === undefined)
+    return answer(invocation, id, { answer: "not_run", via: "person" }, flags);
+  const result = jsonFlag("--result", flags.result, '{"status":"paid"}');
+  return answer(invocation, id, { answer: "landed", result, via: "person" }, flags);
+}
+
+async function answer(
+  invocation: Invocation,
+  id: string,
+  given: Answer,
+  flags: DecideFlags,
+): Promise<number> {
+  const actor = decider(flags.actor);
+  const item = await decide(invocation.store(), id, given, actor);
+  invocation.terminal.result({ ...item, ...given, actor }, () => {
+    const what = "via" in given ? "settled" : given.answer;
+    invocation.terminal.say(
+      `The call to ${item.tool} is ${what}. To go on: ${invocation.command("resume", quoted(item.runId))}`,
+    );
+  });
+  return 0;
+}
+
+export async function cancel(
+  invocation: Invocation,
+  id: string,
+  flags: DecideFlags,
+): Promise<number> {
+  const outcome = await cancelRun(invocation.store(), id, {
+    actor: decider(flags.actor),
+    reason: flags.reason,
+  });
+  invocation.terminal.result(outcome, () => {
+    const fate =
+      outcome.status === "cancelled" ? "is cancelled" : `had already ended: ${outcome.status}`;
+    invocation.terminal.say(`Run ${id} ${fate}.`);
+    for (const item of outcome.waiting ?? []) describeWaiting(invocation, item);
+  });
+  return 0;
+}

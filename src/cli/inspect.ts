@@ -1,0 +1,133 @@
+import { readAgentFile } from "../agent/file.js";
+import { buildPlan } from "../agent/plan.js";
+import { messageOf, ReinsError } from "../base/errors.js";
+import { readText, whyUnreadable } from "../base/source.js";
+import { count } from "../base/words.js";
+import { readEvents } from "../journal/chain.js";
+import type { RunEvent } from "../journal/events.js";
+import { follow, withText } from "../journal/follow.js";
+import { findRun } from "../journal/read.js";
+import type { RunRow } from "../journal/store.js";
+import { replay as replayEvents } from "../lab/replay.js";
+import type { Plan } from "../run/run.js";
+import type { Invocation } from "./invocation.js";
+import { Timeline } from "./timeline.js";
+
+export async function runs(invocation: Invocation, flags: { limit?: string }): Promise<number> {
+  const { terminal } = invocation;
+  if (flags.limit !== undefined && !/^[1-9]\d{0,8}$/.test(flags.limit)) {
+    throw new ReinsError("invalid", "--limit must be a whole number above 0, such as --limit 20.");
+  }
+  const rows = await invocation
+    .store()
+    .list({ limit: flags.limit === undefined ? undefined : Number(flags.limit) });
+  const summaries = rows.map((row) => {
+    const { id, agent, status, steps, createdAt, updatedAt, isLeased } = row;
+    return {
+      runId: id,
+      agent,
+      status,
+      steps,
+      createdAt,
+      updatedAt,
+      isOwned: isLeased,
+      hasMail: hasMail(row),
+    };
+  });
+  terminal.result(summaries, () => {
+    if (rows.length === 0) terminal.say("No runs yet.");
+    else terminal.table(["RUN", "AGENT", "STATUS", "STEPS", "UPDATED"], rows.map(cellsOf));
+  });
+  return 0;
+}
+
+function hasMail({ inboxLength, inboxRead }: RunRow): boolean {
+  return inboxLength > inboxRead;
+}
+
+function cellsOf(row: RunRow): string[] {
+  const isOrphaned = row.status === "running" && !row.isLeased;
+  const note = isOrphaned
+    ? " (no owner: resume it)"
+    : hasMail(row) && !row.isLeased
+      ? " (has news: resume it)"
+      : "";
+  const updated = new Date(row.updatedAt).toISOString().replace(/\.\d+/, "");
+  return [row.id, row.agent, `${row.status}${note}`, `${row.steps}`, updated];
+}
+
+export async function show(
+  invocation: Invocation,
+  id: string,
+  flags: { follow?: boolean },
+): Promise<number> {
+  const store = invocation.store();
+  const timeline = new Timeline(invocation.terminal);
+  const events: RunEvent[] = [];
+  const items = flags.follow
+    ? follow(store, id, {})
+    : (await journalOf(invocation, id)).flatMap((event) => withText(event));
+  for await (const item of items) {
+    if (item.type !== "text") events.push(item);
+    if (!invocation.terminal.isJson) timeline.show(item);
+  }
+  invocation.terminal.result(events, () => {
+    if (events.at(-1)?.type !== "outcome")
+      timeline.line("unfinished", "yellow", "the journal ends here");
+  });
+  return 0;
+}
+
+async function journalOf(invocation: Invocation, id: string): Promise<RunEvent[]> {
+  return readEvents(invocation.store(), await findRun(invocation.store(), id));
+}
+
+export async function replay(
+  invocation: Invocation,
+  id: string | undefined,
+  flags: { events?: string; agent?: string },
+): Promise<number> {
+  const { terminal } = invocation;
+  if ((id === undefined) === (flags.events === undefined)) {
+    throw new ReinsError("invalid", "Give either a run's id or --events FILE.");
+  }
+  const events =
+    id === undefined ? readEventsFile(`${flags.events}`) : await journalOf(invocation, id);
+  const report = await replayEvents(
+    events,
+    flags.agent === undefined ? undefined : await planWithoutModel(flags.agent),
+  );
+  terminal.result(report, () => {
+    const { difference, decisions, assumed } = report;
+    if (difference) {
+      terminal.say(
+        `The first difference is at event ${difference.seq}, in ${difference.about}.`,
+        "red",
+      );
+      terminal.say(
+        `  recorded: ${JSON.stringify(difference.recorded)}\n  replayed: ${JSON.stringify(difference.replayed)}`,
+      );
+    } else terminal.say(`${count(decisions, "decision")} came out as recorded.`, "green");
+    if (assumed.length > 0) terminal.say(`Code, taken as recorded: ${assumed.join(", ")}.`, "dim");
+  });
+  return report.same ? 0 : 1;
+}
+
+function readEventsFile(file: string): RunEvent[] {
+  try {
+    return JSON.parse(readText(file));
+  } catch (error) {
+    const why =
+      error instanceof SyntaxError
+        ? `${messageOf(error)}. Save it with "reins show ID --json".`
+        : whyUnreadable(error);
+    throw new ReinsError("invalid", `Cannot read ${file}: ${why}`);
+  }
+}
+
+/** For commands that call no model, and so should need no server, key or recording. */
+export async function planWithoutModel(file: string): Promise<Plan> {
+  const name = "none/none";
+  const reply = (): Promise<never> => Promise.reject(new Error("no model is loaded"));
+  return buildPlan(await readAgentFile(file, [{ model: name }]), { name, reply });
+}

@@ -1,0 +1,119 @@
+import { createRequire } from "node:module";
+import { Command, CommanderError } from "commander";
+import { messageOf, ReinsError } from "../base/errors.js";
+import { maskSecrets } from "../base/secrets.js";
+import { check } from "./check.js";
+import { approvals, approve, cancel, reject, settle } from "./decide.js";
+import { init } from "./init.js";
+import { replay, runs, show } from "./inspect.js";
+import { Invocation } from "./invocation.js";
+import { resume, run } from "./run.js";
+import { Terminal, visible } from "./terminal.js";
+import { prune, verify } from "./upkeep.js";
+
+type Handler = (invocation: Invocation, ...args: never[]) => Promise<number>;
+
+const DECIDER = [
+  "--actor <json>",
+  "who is deciding (default: your account, with no scopes)",
+] as const;
+
+/** Runs a command line, and gives its exit code. */
+export async function main(argv: string[]): Promise<number> {
+  let exitCode = 0;
+  const program = new Command("reins")
+    .description("Runs AI agents behind one gate, with a journal of every step.")
+    .version(createRequire(import.meta.url)("../../package.json").version)
+    .option("--json", "print one JSON value on stdout, and all else on stderr")
+    .option(
+      "--db <path|url>",
+      "a SQLite file or a postgres:// URL (default: REINS_DB, or .reins/reins.db)",
+    )
+    .configureHelp({ showGlobalOptions: true })
+    .configureOutput({ outputError: (text, write) => write(visible(maskSecrets(text))) })
+    .showHelpAfterError("Add --help for the usage.")
+    .exitOverride();
+  const command = (usage: string, description: string, handler: Handler): Command =>
+    program
+      .command(usage)
+      .description(description)
+      .action(async (...args) => {
+        const { json = false, db } = program.opts();
+        const invocation = new Invocation(new Terminal(json), db);
+        try {
+          exitCode = await handler(invocation, ...(args as never[]));
+        } finally {
+          await invocation.close();
+        }
+      });
+  const driving = (usage: string, description: string, handler: Handler): Command =>
+    command(usage, description, handler)
+      .option("--model <name>", "such as anthropic/claude-sonnet-4-5 (default: REINS_MODEL)")
+      .option("--base-url <url>", "the model's server (default: REINS_BASE_URL)")
+      .option("--actor <json>", 'whom the run acts for: {"id":"u1","scopes":[...]}')
+      .option("--context <json>", "values for controls and tools")
+      .option("--no-prompt", "never ask for approval at the terminal");
+
+  command("init [folder]", "write a starter agent", init);
+  driving("run <agent> <task>", "run an agent file, showing each step", run)
+    .option("--id <id>", "the same id and task again continues the run and repeats nothing")
+    .option("--record <file>", "save the model's replies, to play as recorded/FILE");
+  driving("resume <id> [message]", "go on with a run, or add a message to it", resume);
+  command("cancel <id>", "stop a run, in whatever process", cancel)
+    .option("--reason <text>", "why")
+    .option(...DECIDER);
+  command("runs", "list runs, the latest first", runs).option(
+    "--limit <count>",
+    "at most this many",
+  );
+  command("show <id>", "print a run's timeline, or with --json its events", show).option(
+    "--follow",
+    "keep printing while the run goes on",
+  );
+  command("approvals", "list the calls that wait for a person", approvals);
+  command("approve <id>", "let a waiting call run", approve)
+    .option("--args <json>", "run it with these arguments instead")
+    .option(...DECIDER);
+  command("reject <id>", "refuse a waiting call", reject)
+    .option("--reason <text>", "what to tell the model")
+    .option(...DECIDER);
+  command("settle <id>", "say how a call in doubt turned out", settle)
+    .option("--result <json>", "it took effect, with this result")
+    .option("--not-run", "it did not take effect and never will, so it may be tried again")
+    .option(...DECIDER);
+  command("check <controls>", "validate a controls file and run its tests", check)
+    .option("--agent <file>", "also flag tools and arguments that this agent does not have")
+    .option("--step <file>", "print the verdict on this step instead");
+  command("replay [id]", "derive a run's decisions again, with no model and no effect", replay)
+    .option("--events <file>", 'replay the output of "show --json" instead of a stored run')
+    .option("--agent <file>", "use this agent as it is now, instead of the recorded one");
+  command("verify [ids...]", "check the hash chains", verify);
+  command("prune [ids...]", "delete old finished runs, or the ones named", prune)
+    .option("--older-than <duration>", "since their last event (default: 30d)")
+    .option("--dry-run", "list them and delete nothing")
+    .option("--force", "delete the named runs even if they are unfinished or damaged");
+
+  try {
+    await program.parseAsync(argv, { from: "user" });
+    return exitCode;
+  } catch (error) {
+    return report(error, program.opts().json === true);
+  }
+}
+
+function report(error: unknown, isJson: boolean): number {
+  const isUsage = error instanceof CommanderError;
+  if (isUsage && error.exitCode === 0) return 0;
+  const isKnown = error instanceof ReinsError;
+  const message = maskSecrets(messageOf(error));
+  // Anything else is a fault in Reins, and its stack is what a report of it needs.
+  if (!isUsage)
+    process.stderr.write(
+      `${visible(isKnown ? message : maskSecrets(`${Object(error).stack ?? message}`))}\n`,
+    );
+  const code = isKnown ? error.code : isUsage ? "invalid" : "internal";
+  new Terminal(isJson).result({
+    error: { code, message, problems: isKnown ? error.problems : [] },
+  });
+  return ["invalid", "not_found", "conflict"].includes(code) ? 2 : 1;
+}

@@ -1,0 +1,155 @@
+import { checked, requestFor } from "../agent/agent.js";
+import { type ModelChoice, readAgentFile } from "../agent/file.js";
+import { buildPlan, modelOf } from "../agent/plan.js";
+import { listenerFor } from "../agent/stream.js";
+import { ReinsError } from "../base/errors.js";
+import type { JsonObject } from "../base/json.js";
+import { identifier, jsonObject } from "../controls/shapes.js";
+import type { Outcome } from "../journal/outcome.js";
+import { readRun } from "../journal/read.js";
+import { recordTo } from "../models/recording.js";
+import { type DriveRequest, drive } from "../run/drive.js";
+import type { Plan } from "../run/run.js";
+import { askAtTerminal } from "./ask.js";
+import { describeWaiting } from "./decide.js";
+import { actorFlag, type Invocation, jsonFlag } from "./invocation.js";
+import { quoted } from "./terminal.js";
+import { Timeline } from "./timeline.js";
+
+export interface RunFlags extends ModelChoice {
+  id?: string;
+  actor?: string;
+  context?: string;
+  record?: string;
+  prompt: boolean;
+}
+
+/** The message id of a run's first message, which is what makes starting twice safe. */
+const TASK = "task";
+
+export async function run(
+  invocation: Invocation,
+  file: string,
+  task: string,
+  flags: RunFlags,
+): Promise<number> {
+  if (flags.id !== undefined) checked(identifier, flags.id, "--id");
+  const request = requestFor(task, { id: flags.id, messageId: TASK, ...callerOf(flags) });
+  const plan = await planFor(file, flags);
+  const store = invocation.store({ create: true });
+  if ((await store.run(request.runId))?.length) {
+    const [[messageId, first] = []] = (await readRun(store, request.runId)).tasks;
+    if (first?.message !== task) {
+      const mend = `To add a message: ${invocation.command("resume", quoted(request.runId), "MESSAGE")}`;
+      throw new ReinsError(
+        "conflict",
+        `Run "${request.runId}" was started with another task. Use another --id. ${mend}`,
+      );
+    }
+    Object.assign(request.message ?? {}, { messageId });
+  }
+  return watch(invocation, plan, { ...request, drains: true }, flags);
+}
+
+export async function resume(
+  invocation: Invocation,
+  id: string,
+  message: string | undefined,
+  flags: RunFlags,
+): Promise<number> {
+  const origin = (await readRun(invocation.store(), id)).configuration?.origin;
+  if (!origin) {
+    throw new ReinsError(
+      "invalid",
+      `Run "${id}" belongs to an agent defined in code. Resume it there, with agent.resume(id).`,
+    );
+  }
+  const { actor, context } = callerOf(flags);
+  if (context && message === undefined)
+    throw new ReinsError("invalid", "--context comes with a message. Add one.");
+  const request =
+    message === undefined ? { runId: id, actor } : requestFor(message, { id, actor, context });
+  return watch(invocation, await planFor(origin.file, flags, origin), request, flags);
+}
+
+function callerOf(flags: RunFlags): {
+  actor: DriveRequest["actor"];
+  context: JsonObject | undefined;
+} {
+  const context =
+    flags.context === undefined
+      ? undefined
+      : jsonFlag("--context", flags.context, '{"region":"eu"}');
+  return {
+    actor: actorFlag(flags.actor),
+    context: checked(jsonObject.optional(), context, "--context"),
+  };
+}
+
+async function planFor(file: string, flags: RunFlags, recorded: ModelChoice = {}): Promise<Plan> {
+  const { REINS_MODEL, REINS_BASE_URL } = process.env;
+  const environment = { model: REINS_MODEL || undefined, baseUrl: REINS_BASE_URL || undefined };
+  const given = {
+    model: flags.model ?? environment.model,
+    baseUrl: flags.baseUrl ?? environment.baseUrl,
+  };
+  const blueprint = await readAgentFile(file, [given, recorded]);
+  const model = modelOf(blueprint);
+  return buildPlan(blueprint, flags.record === undefined ? model : recordTo(flags.record, model));
+}
+
+async function watch(
+  invocation: Invocation,
+  plan: Plan,
+  first: DriveRequest,
+  flags: RunFlags,
+): Promise<number> {
+  const { terminal } = invocation;
+  const { runId, actor } = first;
+  const timeline = new Timeline(terminal);
+  const controller = new AbortController();
+  const interrupt = (): void =>
+    controller.signal.aborted ? process.exit(130) : controller.abort();
+  process.on("SIGINT", interrupt).on("SIGTERM", interrupt);
+  const watching = {
+    ...listenerFor((item) => timeline.show(item)),
+    signal: controller.signal,
+    onHeld: () =>
+      timeline.line(
+        "held",
+        "dim",
+        "another process has the run; waiting for it to stop or its lease to run out",
+      ),
+  };
+
+  if (plan.model.name.startsWith("recorded/")) {
+    terminal.say(
+      `Playing replies recorded from ${plan.model.name.slice("recorded/".length)}. The gate, tools and journal are real.`,
+      "dim",
+    );
+    terminal.say(
+      "To go live, set REINS_MODEL (such as anthropic/claude-sonnet-4-5), and REINS_BASE_URL for a local server.\n",
+      "dim",
+    );
+  }
+  timeline.line("run", "dim", runId);
+  const store = invocation.store({ create: true });
+  let outcome = await drive(plan, store, { ...first, ...watching });
+  const mayAsk = flags.prompt && process.stdin.isTTY && terminal.stream.isTTY;
+  while (mayAsk && outcome.status === "waiting" && !controller.signal.aborted) {
+    if (!(await askAtTerminal(invocation, outcome.waiting, actor))) break;
+    outcome = await drive(plan, store, { runId, actor, ...watching });
+  }
+  timeline.outcome(outcome);
+  sayWhatNext(invocation, outcome);
+  terminal.result(outcome);
+  return { done: 0, answered: 0, waiting: 3 }[outcome.status as string] ?? 1;
+}
+
+export function sayWhatNext(invocation: Invocation, outcome: Outcome): void {
+  const { terminal } = invocation;
+  for (const item of outcome.waiting ?? []) describeWaiting(invocation, item);
+  if (["waiting", "limit", "failed"].includes(outcome.status) || outcome.reason === "interrupted") {
+    terminal.say(`\nTo go on: ${invocation.command("resume", quoted(outcome.runId))}`, "dim");
+  }
+}

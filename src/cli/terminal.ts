@@ -1,0 +1,76 @@
+import { styleText } from "node:util";
+
+export type Colour = "red" | "green" | "yellow" | "blue" | "magenta" | "cyan" | "dim" | "bold";
+
+/** Control characters but tab and line feed, and the marks that reorder or break a line. */
+const UNSAFE = /[^\P{Cc}\t\n]|[\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]/gu;
+
+/** `text` with whatever a terminal would act on written out as an escape. */
+export function visible(text: string): string {
+  return text.replace(UNSAFE, (found) => `\\u${found.charCodeAt(0).toString(16).padStart(4, "0")}`);
+}
+
+export function oneLine(text: string): string {
+  return visible(text).replaceAll("\n", "\\n").replaceAll("\t", "\\t");
+}
+
+/** A word that a POSIX shell reads back as `text`, for commands that people will paste. */
+export function quoted(text: string): string {
+  return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+}
+
+const writeOut = process.stdout.write.bind(process.stdout);
+
+/** Where a command speaks. With `--json`, stdout gets one value and all else goes to stderr. */
+export class Terminal {
+  readonly isJson: boolean;
+  readonly stream: NodeJS.WriteStream;
+  readonly #hasColour: boolean;
+
+  constructor(isJson: boolean) {
+    this.isJson = isJson;
+    this.stream = isJson ? process.stderr : process.stdout;
+    const { FORCE_COLOR } = process.env;
+    this.#hasColour = FORCE_COLOR
+      ? FORCE_COLOR !== "0"
+      : this.stream.isTTY === true && this.stream.hasColors();
+    // Tools run in this process, and a stray console.log would break the one value.
+    if (isJson) process.stdout.write = process.stderr.write.bind(process.stderr);
+  }
+
+  paint(colour: Colour, text: string): string {
+    return this.#hasColour ? styleText(colour, text, { validateStream: false }) : text;
+  }
+
+  /** `text` must already be safe to print. */
+  write(text: string): void {
+    this.stream.write(text);
+  }
+
+  say(text: string, colour?: Colour): void {
+    this.write(`${colour ? this.paint(colour, visible(text)) : visible(text)}\n`);
+  }
+
+  table(header: string[], rows: string[][]): void {
+    const cells = [header, ...rows].map((row) => row.map(oneLine));
+    const widths = header.map((_name, column) =>
+      cells.reduce((most, row) => Math.max(most, row[column]?.length ?? 0), 0),
+    );
+    for (const [index, row] of cells.entries()) {
+      const line = row.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join("  ");
+      this.say(line.trimEnd(), index === 0 ? "dim" : undefined);
+    }
+  }
+
+  /** The command's result: `value` with `--json`, and otherwise whatever `inWords` says. */
+  result(value: unknown, inWords?: () => void): void {
+    if (this.isJson) writeOut(`${visible(JSON.stringify(value, null, 2))}\n`);
+    else inWords?.();
+  }
+}
+
+/** Resolves once everything written so far has left the process. */
+export async function flush(): Promise<void> {
+  await new Promise((resolve) => writeOut("", resolve));
+  await new Promise((resolve) => process.stderr.write("", resolve));
+}

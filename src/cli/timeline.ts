@@ -1,0 +1,232 @@
+import { formatDuration } from "../base/duration.js";
+import { type Json, tryParse } from "../base/json.js";
+import { count, shorten } from "../base/words.js";
+import { describeChange } from "../context/observations.js";
+import type { Verdict } from "../gate/verdict.js";
+import type { CallPart, EventOf, Flaw, RunEvent } from "../journal/events.js";
+import type { StreamItem } from "../journal/follow.js";
+import type { Outcome } from "../journal/outcome.js";
+import { type Colour, type Terminal, visible } from "./terminal.js";
+
+const LABEL_WIDTH = 11;
+const LONGEST_VALUE = 400;
+
+const FLAWS: Record<Flaw, string> = {
+  cut_off: "the reply was cut off by the token limit",
+  call_as_text: "the model wrote a tool call as text",
+  too_many_calls: "the reply had more calls than limits.callsPerReply",
+};
+
+const LOSSES = {
+  crash: "the process died",
+  timeout: "it timed out",
+  interrupted: "it was interrupted",
+};
+
+const REFUSALS = {
+  deny: ["denied", "red"],
+  steer: ["steered", "yellow"],
+  ask: ["asks", "magenta"],
+} as const;
+
+/** Tells a run line by line. Later lines of any text are indented, so none can pose as an entry. */
+export class Timeline {
+  readonly #terminal: Terminal;
+  readonly #proposals = new Map<string, CallPart>();
+  readonly #refusedTools = new Set<string>();
+  #isInText = false;
+  #latestOutcome: string | undefined;
+
+  constructor(terminal: Terminal) {
+    this.#terminal = terminal;
+  }
+
+  show(item: StreamItem): void {
+    if (item.type !== "text") {
+      this.#latestOutcome = undefined;
+      this.#event(item);
+      return;
+    }
+    if (!this.#isInText) this.#terminal.write(this.#label("model", "cyan"));
+    this.#isInText = true;
+    this.#terminal.write(indented(item.text));
+  }
+
+  /** Says how the run stopped, unless the last event just has. */
+  outcome(outcome: Outcome): void {
+    const { status, steps, usage, detail, reason } = outcome;
+    const cost = usage.usd === undefined ? "" : `, $${usage.usd.toFixed(4)}`;
+    const why = detail ?? reason;
+    const text = `${why ? `${why}\n` : ""}${count(steps, "step")}, ${count(usage.totalTokens, "token")}${cost}`;
+    if (this.#latestOutcome === status + text) return;
+    this.#latestOutcome = status + text;
+    const isSuccess = status === "done" || status === "answered";
+    this.line(status, isSuccess ? "green" : status === "waiting" ? "magenta" : "red", text);
+  }
+
+  line(label: string, colour: Colour, text: string): void {
+    this.#endText();
+    this.#terminal.write(`${this.#label(label, colour)}${indented(text)}\n`);
+  }
+
+  #endText(): void {
+    if (this.#isInText) this.#terminal.write("\n");
+    this.#isInText = false;
+  }
+
+  #label(label: string, colour: Colour): string {
+    return this.#terminal.paint(colour, label.padEnd(LABEL_WIDTH));
+  }
+
+  #event(event: RunEvent): void {
+    switch (event.type) {
+      case "started":
+      case "intent":
+        break;
+      case "resumed":
+        this.line("resumed", "dim", new Date(event.at).toISOString());
+        break;
+      case "configured": {
+        const tools = count(event.tools.length - event.hidden.length, "tool");
+        const controls = event.controls.flatMap((document) => Object(document).controls).length;
+        this.line("agent", "dim", `${event.model}, ${tools}, ${count(controls, "control")}`);
+        for (const { name, reason } of event.withheld)
+          this.line("withheld", "yellow", `${name}: ${reason}`);
+        break;
+      }
+      case "input":
+        this.line("user", "blue", event.verdict?.text ?? event.text);
+        this.#verdict(event.verdict, "the message");
+        break;
+      case "reply":
+        this.#endText();
+        for (const part of event.parts)
+          if (part.type === "call") this.#proposals.set(part.id, part);
+        if (event.flaw) this.line("set aside", "yellow", FLAWS[event.flaw]);
+        this.#verdict(event.verdict, "the reply");
+        break;
+      case "model_error":
+        if (event.retryIn)
+          this.line("retrying", "yellow", `in ${formatDuration(event.retryIn)}: ${event.message}`);
+        break;
+      case "decision":
+        this.#decision(event);
+        break;
+      case "result":
+        this.#result(event);
+        break;
+      case "lost":
+        this.line("unknown", "yellow", `${event.tool} gave no result: ${LOSSES[event.why]}`);
+        break;
+      case "not_run":
+        this.line("not run", "yellow", `${event.tool} did not take effect, says the ${event.via}`);
+        break;
+      case "waiting":
+        if (event.kind === "in_doubt")
+          this.line("in doubt", "magenta", `${event.tool}: ${event.reason}`);
+        break;
+      case "resolved":
+        this.#resolved(event);
+        break;
+      case "nudge":
+        this.line("nudged", "yellow", `${event.tool} keeps being repeated with the same result`);
+        break;
+      case "verification":
+        for (const { passed, name, message = name } of event.checks) {
+          this.line(passed ? "verified" : "not done", passed ? "green" : "yellow", message);
+        }
+        break;
+      case "cancel":
+        this.line("cancel", "red", `asked for${event.actor ? ` by ${event.actor.id}` : ""}`);
+        break;
+      case "outcome":
+        this.outcome(event);
+    }
+  }
+
+  #decision({ call, tool, verdict, repeat }: EventOf<"decision">): void {
+    const proposal = this.#proposals.get(call);
+    const isRefused = verdict.decision === "deny" || verdict.decision === "steer";
+    if (proposal) {
+      const isCorrection = !isRefused && this.#refusedTools.delete(tool);
+      const args = brief(
+        proposal.input.length > 100_000
+          ? proposal.input
+          : (tryParse(proposal.input) ?? proposal.input),
+      );
+      this.line(
+        isCorrection ? "corrected" : "proposed",
+        isCorrection ? "green" : "bold",
+        `${tool} ${args}`,
+      );
+      for (const { path, from, to } of verdict.repairs ?? []) {
+        const mend = to === undefined ? "dropped" : `read as ${brief(to)}`;
+        this.line(
+          "repaired",
+          "dim",
+          `${path || "arguments"}: ${shorten(JSON.stringify(from), 80)} ${mend}`,
+        );
+      }
+    } else if (repeat && verdict.decision === "allow")
+      this.line("repeating", "yellow", `${tool}, with the same key`);
+    this.#proposals.delete(call);
+    if (isRefused) this.#refusedTools.add(tool);
+    this.#verdict(verdict);
+  }
+
+  #result({ tool, status, value, verdict, via }: EventOf<"result">): void {
+    const shown = verdict?.decision === "deny" ? "(withheld)" : brief(verdict?.result ?? value);
+    const label = { ok: "ran", not_run: "not run" }[status as string] ?? "failed";
+    this.line(
+      label,
+      status === "ok" ? "green" : "red",
+      `${tool} → ${shown}${via ? ` (from the ${via})` : ""}`,
+    );
+    this.#verdict(verdict, "the result");
+  }
+
+  #resolved(event: EventOf<"resolved">): void {
+    const who = event.actor ? ` by ${event.actor.id}` : "";
+    const edit = event.answer === "approved" && event.args ? `, with ${brief(event.args)}` : "";
+    const why = event.answer === "rejected" && event.reason ? `: ${event.reason}` : "";
+    const label = "via" in event ? "settled" : event.answer;
+    this.line(
+      label,
+      "magenta",
+      `${event.id}${who} at ${new Date(event.decidedAt).toISOString()}${edit}${why}`,
+    );
+  }
+
+  #verdict(verdict: Verdict | undefined, subject?: string): void {
+    if (!verdict) return;
+    const about = subject ? `${subject}, ` : "";
+    for (const change of verdict.changes ?? []) {
+      const what = subject ? change.path : shorten(describeChange(change), LONGEST_VALUE);
+      this.line("rewritten", "yellow", `${about}by ${change.control}: ${what}`);
+    }
+    const { matches = [], decision, cause } = verdict;
+    for (const { control, verb, shadow, message, error } of matches) {
+      if (!shadow && verb !== "observe") continue;
+      const said = error
+        ? `could not be evaluated: ${error}`
+        : shadow
+          ? `would ${verb}: ${message ?? ""}`
+          : `saw: ${message}`;
+      this.line(shadow ? "shadow" : "observed", "dim", `${control} ${said}`);
+    }
+    if (decision === "allow") return;
+    const deciding = matches.filter(
+      ({ shadow, verb, error }) => !shadow && !error && verb === decision,
+    );
+    const by = cause === "control" ? deciding.map(({ control }) => control).join(", ") : "the gate";
+    this.line(REFUSALS[decision][0], REFUSALS[decision][1], `${about}by ${by}: ${verdict.message}`);
+  }
+}
+
+function brief(value: Json): string {
+  return shorten(typeof value === "string" ? value : JSON.stringify(value), LONGEST_VALUE);
+}
+
+function indented(text: string): string {
+  return visible(text.replaceAll("\r\n", "\n")).replaceAll("\n", `\n${" ".repeat(LABEL_WIDTH)}`);
+}

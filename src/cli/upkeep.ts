@@ -1,0 +1,73 @@
+import { DURATION_MEND, toMilliseconds } from "../base/duration.js";
+import { ReinsError } from "../base/errors.js";
+import { count } from "../base/words.js";
+import { findRun } from "../journal/read.js";
+import type { RunRow, Store } from "../journal/store.js";
+import { type ChainReport, isFinished, verifyRun } from "../journal/upkeep.js";
+import type { Invocation } from "./invocation.js";
+
+function rowsOf(store: Store, ids: readonly string[]): Promise<RunRow[]> {
+  return ids.length > 0
+    ? Promise.all([...new Set(ids)].map((id) => findRun(store, id)))
+    : store.list();
+}
+
+export async function verify(invocation: Invocation, ids: string[]): Promise<number> {
+  const { terminal } = invocation;
+  const store = invocation.store({ mustExist: true });
+  const runs: ChainReport[] = [];
+  for (const row of await rowsOf(store, ids)) runs.push(await verifyRun(store, row));
+  const damage = runs.flatMap((report) => report.damage ?? []);
+  terminal.result({ ok: damage.length === 0, runs }, () => {
+    for (const message of damage) terminal.say(message, "red");
+    const events = count(
+      runs.reduce((sum, report) => sum + report.events, 0),
+      "event",
+    );
+    const verdict = damage.length === 0 ? "every chain is intact" : `${damage.length} damaged`;
+    terminal.say(`Checked ${count(runs.length, "run")} and ${events}: ${verdict}.`);
+  });
+  return damage.length === 0 ? 0 : 1;
+}
+
+interface PruneFlags {
+  olderThan?: string;
+  dryRun?: boolean;
+  force?: boolean;
+}
+
+export async function prune(
+  invocation: Invocation,
+  ids: string[],
+  flags: PruneFlags,
+): Promise<number> {
+  const { terminal } = invocation;
+  const { olderThan = ids.length > 0 ? "0s" : "30d" } = flags;
+  const age = /^0+(ms|[smhd])?$/.test(olderThan) ? 0 : toMilliseconds(olderThan);
+  if (age === undefined)
+    throw new ReinsError("invalid", `--older-than cannot be "${olderThan}". ${DURATION_MEND}`);
+  if (flags.force && ids.length === 0)
+    throw new ReinsError("invalid", "--force deletes unfinished runs, so name each by its id.");
+
+  const store = invocation.store();
+  const deleted: string[] = [];
+  const kept: string[] = [];
+  for (const row of await rowsOf(store, ids)) {
+    const isOld = age === 0 || row.updatedAt <= Date.now() - age;
+    const isDue = isOld && !row.isLeased && (flags.force || (await isFinished(store, row)));
+    (isDue && (flags.dryRun || (await store.remove(row))) ? deleted : kept).push(row.id);
+  }
+  const refused = ids.length > 0 ? kept : [];
+  terminal.result({ deleted, kept: kept.length, dryRun: flags.dryRun === true }, () => {
+    if (flags.dryRun) for (const id of deleted) terminal.say(id);
+    for (const id of refused)
+      terminal.say(
+        `Run ${id} is not finished, or not old enough. Cancel it first, or use --force.`,
+        "red",
+      );
+    terminal.say(
+      `${flags.dryRun ? "Would delete" : "Deleted"} ${count(deleted.length, "run")} of ${deleted.length + kept.length}.`,
+    );
+  });
+  return refused.length > 0 ? 1 : 0;
+}

@@ -1,0 +1,38 @@
+export { type Agent, agent, loadAgent } from "./agent/agent.js";
+export { createGate, type GateOptions, type StepGate } from "./agent/create-gate.js";
+export type { AgentOptions, Harness, ResumeOptions, RunOptions } from "./agent/options.js";
+export type { RunStream } from "./agent/stream.js";
+export type { Duration } from "./base/duration.js";
+export { type ErrorCode, type Problem, ReinsError } from "./base/errors.js";
+export type { Json, JsonObject } from "./base/json.js";
+export type {
+  Actor,
+  Control,
+  Controls,
+  ControlsDocument,
+  PastCall,
+  Scope,
+  Stage,
+  Step,
+} from "./controls/types.js";
+export {
+  type ArgumentsOf,
+  type Effect,
+  type Reconciled,
+  type Schema,
+  type Tool,
+  type ToolContext,
+  tool,
+} from "./gate/tool.js";
+export type { Verdict } from "./gate/verdict.js";
+export type { EventOf, RunEvent } from "./journal/events.js";
+export type { StreamItem, TextDelta } from "./journal/follow.js";
+export type { Outcome, Status, Usage, WaitingItem } from "./journal/outcome.js";
+export type { Store } from "./journal/store.js";
+export type { ReplayReport } from "./lab/replay.js";
+export type { LanguageModel, ModelSettings } from "./models/language-model.js";
+export type { PendingItem } from "./run/decide.js";
+export type { DoneCheck } from "./run/done.js";
+export type { Limits, Price } from "./run/limits.js";
+export type { RunInfo } from "./run/run.js";
+export { openStore } from "./stores/open.js";

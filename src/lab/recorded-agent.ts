@@ -1,0 +1,159 @@
+import {
+  digestOf,
+  isObject,
+  type Json,
+  type JsonObject,
+  valueAt,
+  withValueAt,
+} from "../base/json.js";
+import { parseShape } from "../base/shape.js";
+import { codeSource } from "../base/source.js";
+import { ControlSet } from "../controls/control-set.js";
+import { loadControls } from "../controls/load.js";
+import type { Scope } from "../controls/types.js";
+import { Gate } from "../gate/gate.js";
+import type { RegisteredTool, ToolRecord } from "../gate/registry.js";
+import { type InputValidator, recordedValidator } from "../gate/validator.js";
+import type { Change, Verdict } from "../gate/verdict.js";
+import type { Configuration, RunEvent } from "../journal/events.js";
+import { compileDone, type DoneRule } from "../run/done.js";
+import { limitsShape, type SettledLimits } from "../run/limits.js";
+
+/** What a replay needs of an agent. */
+export interface Judge {
+  gate: Gate;
+  done: readonly DoneRule[];
+  limits: SettledLimits;
+  loopDetection: boolean;
+}
+
+/** The event being re-derived, and the names of whatever had to be taken from it on trust. */
+export interface Witness {
+  event: RunEvent | undefined;
+  readonly assumed: Set<string>;
+}
+
+/** An agent rebuilt from its journal. A journal cannot hold code, so code answers as it did then. */
+export function rebuild(configuration: Configuration, witness: Witness): Judge {
+  const limits = parseShape(limitsShape, codeSource(configuration.limits, "limits"));
+  const controls = rebuildControls(configuration.controls as JsonObject[], witness);
+  const tools = new Map(
+    configuration.tools.map((record) => [record.name, rebuildTool(record, witness)]),
+  );
+  const gate = new Gate({
+    controls,
+    registry: { tools, withheld: [] },
+    allows: (tool) => !configuration.hidden.includes(tool),
+    limits,
+    repair: configuration.harness.repair === true,
+  });
+  const done = (configuration.done as JsonObject[]).map((check) => {
+    const definition = check.check ? { ...check, check: () => false } : check;
+    return compileDone(codeSource(definition, "done"), controls.vars, limits.toolTime);
+  });
+  return { gate, done, limits, loopDetection: configuration.harness.loopDetection === true };
+}
+
+function verdictIn({ event }: Witness): Verdict | undefined {
+  return event && "verdict" in event ? event.verdict : undefined;
+}
+
+function rebuildControls(documents: JsonObject[], witness: Witness): ControlSet {
+  const digests = new Map<string, string>();
+  const failed = (): boolean => {
+    witness.assumed.add("the failed function");
+    return witness.event?.type === "result" && witness.event.status === "failed";
+  };
+  const revived = documents.map((document) => ({
+    ...document,
+    ...(isObject(document.failed) && { failed }),
+    controls: (document.controls as JsonObject[]).map((control) => {
+      digests.set(`${control.name}`, digestOf({ ...control, description: undefined }));
+      return reviveControl(control, witness);
+    }),
+  }));
+  const { groups } = loadControls(codeSource(revived, "controls"));
+  // Approvals are bound to the controls as they were, not to these stand-ins.
+  return new ControlSet(
+    groups.map((group) => ({
+      ...group,
+      rules: group.rules.map((rule) => ({ ...rule, digest: `${digests.get(rule.name)}` })),
+    })),
+  );
+}
+
+function reviveControl(control: JsonObject, witness: Witness): object {
+  const rewrite = Object.entries(Object(control.rewrite) as JsonObject);
+  const hasCodeValues = rewrite.some(([, value]) => isObject(value));
+  if (!isObject(control.when) && !hasCodeValues) return control;
+  const when = ({ reply }: Scope): boolean => {
+    witness.assumed.add(`control ${control.name}`);
+    const match = verdictIn(witness)?.matches?.find((found) => found.control === control.name);
+    if (match?.error) throw new Error(match.error);
+    // Having read `reply`, it gets its say on a reply of calls alone, as the original did.
+    return match !== undefined && reply !== undefined;
+  };
+  const valueFor = (path: string): Json | undefined => {
+    const { changes = [], args, result, text } = verdictIn(witness) ?? {};
+    const change = changes.find((made) => made.control === control.name && made.path === path);
+    if (args) return change ? change.to : (valueAt(args, path.split(".")) ?? null);
+    return text ?? (typeof result === "string" ? result : valueAt(result, path.split(".")));
+  };
+  // A shadow rewrite leaves no record of its values, and any new one shows that it matched.
+  const standIn = (path: string) => () =>
+    control.mode === "shadow" ? "(as recorded)" : valueFor(path);
+  const values = rewrite.map(([path, value]) => [path, isObject(value) ? standIn(path) : value]);
+  return { ...control, when, ...(values.length > 0 && { rewrite: Object.fromEntries(values) }) };
+}
+
+function rebuildTool(record: ToolRecord, witness: Witness): RegisteredTool {
+  const input = record.library ? asRecorded(record, witness) : recordedValidator(record);
+  const run = (): never => {
+    throw new Error("A replay runs no tools.");
+  };
+  const implementation = { name: record.name, input: record.input, run };
+  return {
+    ...record,
+    input,
+    output: undefined,
+    timeout: undefined,
+    record,
+    digest: digestOf(record),
+    implementation,
+  };
+}
+
+/** Stands in for a schema library, whose refinements, defaults and transforms are code. */
+function asRecorded(
+  { name, input: jsonSchema, library }: ToolRecord,
+  witness: Witness,
+): InputValidator {
+  let event: RunEvent | undefined;
+  let rewrites = 0;
+  return {
+    jsonSchema,
+    async validate(input) {
+      witness.assumed.add(`the ${library} schema of ${name}`);
+      const { args, before, cause, message = "", changes = [] } = verdictIn(witness) ?? {};
+      rewrites = event === witness.event ? rewrites + 1 : 0;
+      event = witness.event;
+      const isLast = rewrites === new Set(changes.map(({ control }) => control)).size;
+      if (isLast && !args && cause === "error" && !before)
+        throw new Error(message.replace(/^.*?: /, ""));
+      if (isLast && !args) return { complaint: message.replace(/^.*?: |\.$/g, "") };
+      const settled = (isLast ? args : rewrites === 0 ? before : input) as JsonObject;
+      // Changes were made to what the library was given, so they are made to the same again.
+      const given = changes.reduceRight(undo, before ?? settled);
+      return {
+        args: settled,
+        value: settled,
+        input: rewrites === 0 ? given : (input as JsonObject),
+        repairs: [],
+      };
+    },
+  };
+}
+
+function undo(args: JsonObject, { path, from }: Change): JsonObject {
+  return withValueAt(args, path.split("."), from) as JsonObject;
+}

@@ -1,0 +1,207 @@
+import { breathe } from "../base/deadline.js";
+import { messageOf, ReinsError } from "../base/errors.js";
+import { canonical, type Json, toJson } from "../base/json.js";
+import type { Verdict } from "../gate/verdict.js";
+import { proposalOf } from "../journal/call.js";
+import { EVENT_VERSION, type EventOf, forEvent, type RunEvent, textOf } from "../journal/events.js";
+import { RunState } from "../journal/state.js";
+import { runCheck } from "../run/done.js";
+import { betweenTurns } from "../run/next.js";
+import { Repetition } from "../run/repetition.js";
+import type { Plan } from "../run/run.js";
+import { type Judge, rebuild, type Witness } from "./recorded-agent.js";
+
+export interface ReplayReport {
+  /** True if every decision came out as recorded. */
+  same: boolean;
+  /** How many were re-derived, the differing one included. */
+  decisions: number;
+  /** The first only: after it, the recorded replies answer a conversation that did not happen. */
+  difference?: Difference;
+  /** Code whose recorded answers were used, since it was not at hand or may read the world. */
+  assumed: string[];
+}
+
+export interface Difference {
+  /** The position of the event in the journal. */
+  seq: number;
+  /** What was being decided, such as "the call to book_hotel". */
+  about: string;
+  recorded: Json;
+  replayed: Json;
+}
+
+type Comparison = [about: string, recorded: unknown, replayed: unknown];
+
+/**
+ * Folds a journal, and before each event works out afresh what that event decided. It uses the
+ * recorded agent, or `plan` if one is given, with the recorded replies, results and clock.
+ */
+export async function replay(events: readonly RunEvent[], plan?: Plan): Promise<ReplayReport> {
+  checkJournal(events);
+  const state = new RunState(events.find((event) => event.type === "outcome")?.runId ?? "");
+  const witness: Witness = { event: undefined, assumed: new Set() };
+  const repetition = new Repetition();
+  let judge: Judge | undefined;
+  let decisions = 0;
+  for (const event of events) {
+    await breathe();
+    witness.event = event;
+    try {
+      if (plan && (event.type === "input" || event.type === "resumed"))
+        judge = await current(plan, state, event);
+      if (!plan && event.type === "configured") judge = rebuild(event, witness);
+      const comparisons = judge
+        ? [
+            ...course(event, state, judge, repetition),
+            ...(await verdicts(event, state, judge, witness)),
+          ]
+        : [];
+      for (const [about, recorded, replayed] of comparisons) {
+        decisions++;
+        if (canonical(recorded) === canonical(replayed)) continue;
+        const difference = {
+          seq: event.seq,
+          about,
+          recorded: toJson(recorded),
+          replayed: toJson(replayed),
+        };
+        return { same: false, decisions, difference, assumed: [...witness.assumed] };
+      }
+      state.apply(event);
+    } catch (error) {
+      throw new ReinsError(
+        "invalid",
+        `Event ${event.seq} cannot be replayed: ${messageOf(error)}`,
+        { cause: error },
+      );
+    }
+  }
+  return { same: true, decisions, assumed: [...witness.assumed] };
+}
+
+function checkJournal(events: readonly RunEvent[]): void {
+  const mend = 'Save a whole journal with "reins show ID --json".';
+  if (!Array.isArray(events) || events[0]?.type !== "started" || events[1]?.type !== "configured") {
+    throw new ReinsError("invalid", `These are not a run's events. ${mend}`);
+  }
+  const gap = events.findIndex((event, index) => event?.seq !== index + 1);
+  if (gap !== -1) throw new ReinsError("invalid", `Event ${gap + 1} is missing. ${mend}`);
+  if (events.some(({ v }) => v > EVENT_VERSION)) {
+    throw new ReinsError("invalid", "These events were written by a newer Reins. Upgrade Reins.");
+  }
+}
+
+async function current(
+  plan: Plan,
+  state: RunState,
+  event: EventOf<"input" | "resumed">,
+): Promise<Judge> {
+  const actor = (event.type === "resumed" && event.actor) || state.actor;
+  const context = (event.type === "input" && event.context) || state.context;
+  const { gate } = await plan.equip({ runId: state.id, actor, context });
+  return { ...plan, gate };
+}
+
+const DERIVED_ENDINGS = ["done", "answered", "stuck", "unverified", "limit"];
+
+/** Whether the loop would have done this next: another step, a nudge, the checks, or an ending. */
+function course(
+  event: RunEvent,
+  state: RunState,
+  judge: Judge,
+  repetition: Repetition,
+): Comparison[] {
+  const did: Partial<Record<RunEvent["type"], string>> = {
+    reply: "call_model",
+    nudge: "nudge",
+    verification: "verify",
+  };
+  // When a timer fires is not in the journal, so running out of time is taken as recorded.
+  const isDerived =
+    event.type === "outcome" && DERIVED_ENDINGS.includes(event.status) && event.reason !== "time";
+  const recorded = isDerived ? event.status : did[event.type];
+  if (recorded === undefined) return [];
+  const action = betweenTurns(state, {
+    limits: judge.limits,
+    hasChecks: judge.done.length > 0,
+    repetition: judge.loopDetection ? repetition : undefined,
+    hasTime: true,
+  });
+  return [
+    ["what to do next", recorded, action.type === "end" ? action.ending.status : action.type],
+  ];
+}
+
+async function verdicts(
+  event: RunEvent,
+  state: RunState,
+  judge: Judge,
+  witness: Witness,
+): Promise<Comparison[]> {
+  const { gate } = judge;
+  const { at } = event;
+  switch (event.type) {
+    case "input": {
+      const facts = { ...state.facts(at, { reply: [] }), context: event.context ?? state.context };
+      return [
+        [
+          "the user's message",
+          gist(event.verdict),
+          gist(forEvent(await gate.text("input", event.text, facts))),
+        ],
+      ];
+    }
+    case "reply": {
+      if (event.flaw) return [];
+      const verdict = await gate.text(
+        "reply",
+        textOf(event.parts),
+        state.facts(at, { reply: event.parts }),
+      );
+      return [["the model's reply", gist(event.verdict), gist(forEvent(verdict))]];
+    }
+    case "decision": {
+      const { verdict } = await gate.call(
+        proposalOf(state.call(event.call)),
+        state.facts(at, { call: event.call }),
+      );
+      return [[`the call to ${event.tool}`, gist(event.verdict), gist(verdict)]];
+    }
+    case "result": {
+      const { intent } = state.call(event.call);
+      // The other results are the harness's own words, which no control sees.
+      if (!intent || event.status === "timeout") return [];
+      const subject = { tool: event.tool, args: intent.args, result: event.value };
+      const facts = state.facts(at, { call: event.call });
+      const didReturn = event.status === "ok" || event.status === "failed";
+      const status = didReturn
+        ? (await gate.hasFailed(subject, facts))
+          ? "failed"
+          : "ok"
+        : event.status;
+      const replayed = { status, ...gist(forEvent(await gate.result(subject, facts))) };
+      return [
+        [`the result of ${event.tool}`, { status: event.status, ...gist(event.verdict) }, replayed],
+      ];
+    }
+    case "verification": {
+      const replayed = judge.done.map(async (rule, index) => {
+        if (rule.isExpression)
+          return (await runCheck(rule, state.task.answer?.text ?? "", state.facts(at))).passed;
+        witness.assumed.add(`done check ${event.checks[index]?.name ?? rule.name}`);
+        return event.checks[index]?.passed;
+      });
+      return [
+        ["the done checks", event.checks.map(({ passed }) => passed), await Promise.all(replayed)],
+      ];
+    }
+    default:
+      return [];
+  }
+}
+
+function gist(verdict: Verdict | undefined): object {
+  const { decision = "allow", controls = [], message, args, result, text } = verdict ?? {};
+  return { decision, controls, message, args, result, text };
+}
