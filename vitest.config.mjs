@@ -4,7 +4,13 @@ import { defineConfig } from "vitest/config";
 const at = (path) => fileURLToPath(new URL(path, import.meta.url));
 const project = (name, include, exclude, testTimeout) => ({
   extends: true,
-  test: { name, include: [`{src,examples,test}/**/${include}`], exclude, testTimeout, hookTimeout: testTimeout },
+  test: {
+    name,
+    include: [`{src,examples,test}/**/${include}`],
+    exclude,
+    testTimeout,
+    hookTimeout: testTimeout,
+  },
 });
 
 export default defineConfig({

@@ -14,11 +14,18 @@ export async function serve(handle) {
     const raw = Buffer.concat(chunks).toString();
     bodies.push(JSON.parse(raw));
     try {
-      JSON.parse(raw, (_key, value) => must(typeof value !== "string" || value.isWellFormed(), "lone surrogate"));
+      JSON.parse(raw, (_key, value) =>
+        must(typeof value !== "string" || value.isWellFormed(), "lone surrogate"),
+      );
       await handle(bodies.at(-1), response, request);
     } catch (error) {
       refusals.push(error.message);
-      const details = { type: "invalid_request_error", message: error.message, code: 400, status: "INVALID_ARGUMENT" };
+      const details = {
+        type: "invalid_request_error",
+        message: error.message,
+        code: 400,
+        status: "INVALID_ARGUMENT",
+      };
       send(response, { type: "error", error: details }, 400);
     }
   });
@@ -50,7 +57,10 @@ function mustPair(calls, results) {
 }
 
 function mustBeUnique(ids) {
-  must(new Set(ids).size === ids.length && ids.every((id) => /^[\w-]+$/.test(id)), `bad ids ${ids}`);
+  must(
+    new Set(ids).size === ids.length && ids.every((id) => /^[\w-]+$/.test(id)),
+    `bad ids ${ids}`,
+  );
 }
 
 const mustBeName = (name) => must(/^[A-Za-z_][\w-]{0,63}$/.test(name), `bad tool name ${name}`);
@@ -63,20 +73,35 @@ export const chat = (replies) => (body, response) => {
   for (const tool of body.tools ?? []) mustBeName(tool.function.name);
   const ids = messages.flatMap((message) => message.tool_calls ?? []).map(({ id }) => id);
   mustBeUnique(ids);
-  mustPair(ids, messages.filter(({ role }) => role === "tool").map((message) => message.tool_call_id));
+  mustPair(
+    ids,
+    messages.filter(({ role }) => role === "tool").map((message) => message.tool_call_id),
+  );
 
-  const { text, calls = [], finish } = replies[messages.filter(({ role }) => role === "assistant").length];
+  const {
+    text,
+    calls = [],
+    finish,
+  } = replies[messages.filter(({ role }) => role === "assistant").length];
   const tool_calls = calls.map(({ tool, args, id = "same" }, index) => ({
     index,
     id,
     type: "function",
     function: { name: tool, arguments: typeof args === "string" ? args : JSON.stringify(args) },
   }));
-  const message = { role: "assistant", content: text ?? null, ...(calls.length > 0 && { tool_calls }) };
+  const message = {
+    role: "assistant",
+    content: text ?? null,
+    ...(calls.length > 0 && { tool_calls }),
+  };
   const finish_reason = finish === undefined ? (calls.length > 0 ? "tool_calls" : "stop") : finish;
   const usage = { prompt_tokens: 10, completion_tokens: 5 };
-  if (!body.stream) return send(response, { choices: [{ index: 0, message, finish_reason }], usage });
-  sendEvents(response, [{ choices: [{ index: 0, delta: message }] }, { choices: [{ index: 0, delta: {}, finish_reason }], usage }]);
+  if (!body.stream)
+    return send(response, { choices: [{ index: 0, message, finish_reason }], usage });
+  sendEvents(response, [
+    { choices: [{ index: 0, delta: message }] },
+    { choices: [{ index: 0, delta: {}, finish_reason }], usage },
+  ]);
 };
 
 export const anthropic = (replies) => (body, response) => {
@@ -85,31 +110,58 @@ export const anthropic = (replies) => (body, response) => {
   for (const tool of body.tools ?? []) mustBeName(tool.name);
   mustBeUnique(messages.flatMap((message) => blocks(message, "tool_use")).map(({ id }) => id));
   for (const [index, message] of messages.entries()) {
-    must(message.content.length > 0 && blocks(message, "text").every(({ text }) => text.trim()), "empty content");
+    must(
+      message.content.length > 0 && blocks(message, "text").every(({ text }) => text.trim()),
+      "empty content",
+    );
     const uses = blocks(message, "tool_use");
-    mustPair(uses.map(({ id }) => id), blocks(messages[index + 1], "tool_result").map((block) => block.tool_use_id));
+    mustPair(
+      uses.map(({ id }) => id),
+      blocks(messages[index + 1], "tool_result").map((block) => block.tool_use_id),
+    );
     for (const { input, name } of uses) {
       mustBeName(name);
       must(Object(input) === input && !Array.isArray(input), "input must be an object");
     }
     const [{ signature, thinking }] = message.content;
-    must(uses.length === 0 || (signature === SIGNATURE && thinking === ""), "invalid thinking signature");
+    must(
+      uses.length === 0 || (signature === SIGNATURE && thinking === ""),
+      "invalid thinking signature",
+    );
   }
 
-  const { text, calls = [], finish } = replies[messages.filter(({ role }) => role === "assistant").length];
+  const {
+    text,
+    calls = [],
+    finish,
+  } = replies[messages.filter(({ role }) => role === "assistant").length];
   const content = [
     { type: "thinking", thinking: "", signature: SIGNATURE },
     ...(text ? [{ type: "text", text }] : []),
-    ...calls.map(({ tool, args, id = "same" }) => ({ type: "tool_use", id, name: tool, input: args })),
+    ...calls.map(({ tool, args, id = "same" }) => ({
+      type: "tool_use",
+      id,
+      name: tool,
+      input: args,
+    })),
   ];
   const stop_reason = finish ?? (calls.length > 0 ? "tool_use" : "end_turn");
   const usage = { input_tokens: 10, output_tokens: 5 };
   const message = { type: "message", id: "msg", role: "assistant", model: body.model, usage };
   if (!body.stream) return send(response, { ...message, content, stop_reason });
   const halves = {
-    thinking: () => [{ type: "thinking", thinking: "" }, { type: "signature_delta", signature: SIGNATURE }],
-    text: (block) => [{ type: "text", text: "" }, { type: "text_delta", text: block.text }],
-    tool_use: (block) => [{ ...block, input: {} }, { type: "input_json_delta", partial_json: JSON.stringify(block.input) }],
+    thinking: () => [
+      { type: "thinking", thinking: "" },
+      { type: "signature_delta", signature: SIGNATURE },
+    ],
+    text: (block) => [
+      { type: "text", text: "" },
+      { type: "text_delta", text: block.text },
+    ],
+    tool_use: (block) => [
+      { ...block, input: {} },
+      { type: "input_json_delta", partial_json: JSON.stringify(block.input) },
+    ],
   };
   sendEvents(response, [
     { type: "message_start", message: { ...message, content: [] } },
@@ -137,7 +189,11 @@ export const google = (replies) => (body, response, request) => {
     must(!first || first.thoughtSignature === SIGNATURE, "invalid thought signature");
   }
 
-  const { text, calls = [], finish = "STOP" } = replies[contents.filter(({ role }) => role === "model").length];
+  const {
+    text,
+    calls = [],
+    finish = "STOP",
+  } = replies[contents.filter(({ role }) => role === "model").length];
   const parts = [
     ...(text ? [{ text }] : []),
     ...calls.map(({ tool, args }, index) => ({
@@ -146,7 +202,10 @@ export const google = (replies) => (body, response, request) => {
     })),
   ];
   const usageMetadata = { promptTokenCount: 10, candidatesTokenCount: 5, totalTokenCount: 15 };
-  const answer = { candidates: [{ content: { role: "model", parts }, finishReason: finish }], usageMetadata };
+  const answer = {
+    candidates: [{ content: { role: "model", parts }, finishReason: finish }],
+    usageMetadata,
+  };
   if (request.url.includes("stream")) sendEvents(response, [answer]);
   else send(response, answer);
 };
@@ -155,7 +214,10 @@ function mustBeStrict(schema) {
   if (Object(schema) !== schema) return;
   if (schema.type === "object") {
     must(schema.additionalProperties === false, "strict mode needs additionalProperties: false");
-    must(`${Object.keys(schema.properties)}` === `${schema.required}`, "strict mode needs every property required");
+    must(
+      `${Object.keys(schema.properties)}` === `${schema.required}`,
+      "strict mode needs every property required",
+    );
   }
   must(!schema.oneOf && !schema.allOf, "strict mode has no oneOf or allOf");
   for (const inner of Object.values(schema)) mustBeStrict(inner);
@@ -165,7 +227,9 @@ export function responses(replies) {
   const stored = new Map();
   let turn = 0;
   return (body, response) => {
-    const input = body.input.map((item) => (item.type === "item_reference" ? stored.get(item.id) : item));
+    const input = body.input.map((item) =>
+      item.type === "item_reference" ? stored.get(item.id) : item,
+    );
     must(input.every(Boolean), "unknown item");
     for (const tool of body.tools ?? []) {
       mustBeName(tool.name);
@@ -177,7 +241,16 @@ export function responses(replies) {
 
     const { text, calls = [] } = replies[turn++];
     const output = [
-      ...(text ? [{ type: "message", role: "assistant", id: `msg_${turn}`, content: [{ type: "output_text", text, annotations: [] }] }] : []),
+      ...(text
+        ? [
+            {
+              type: "message",
+              role: "assistant",
+              id: `msg_${turn}`,
+              content: [{ type: "output_text", text, annotations: [] }],
+            },
+          ]
+        : []),
       ...calls.map(({ tool, args }, index) => ({
         type: "function_call",
         id: `fc_${turn}_${index}`,
@@ -188,13 +261,21 @@ export function responses(replies) {
       })),
     ];
     for (const item of output) stored.set(item.id, item);
-    const whole = { id: "resp", created_at: 1, model: body.model, output, usage: { input_tokens: 10, output_tokens: 5 } };
+    const whole = {
+      id: "resp",
+      created_at: 1,
+      model: body.model,
+      output,
+      usage: { input_tokens: 10, output_tokens: 5 },
+    };
     if (!body.stream) return send(response, whole);
     sendEvents(response, [
       { type: "response.created", response: { ...whole, output: [] } },
       ...output.flatMap((item, output_index) => [
         { type: "response.output_item.added", output_index, item },
-        ...(item.type === "message" ? [{ type: "response.output_text.delta", item_id: item.id, output_index, delta: text }] : []),
+        ...(item.type === "message"
+          ? [{ type: "response.output_text.delta", item_id: item.id, output_index, delta: text }]
+          : []),
         { type: "response.output_item.done", output_index, item },
       ]),
       { type: "response.completed", response: whole },

@@ -79,7 +79,9 @@ export function start(command, args, { cwd = ROOT, env = {} } = {}) {
   }
   const ended = new Promise((resolve, reject) => {
     child.on("error", reject);
-    child.on("close", (code) => resolve({ code, ...output, json: () => JSON.parse(output.stdout) }));
+    child.on("close", (code) =>
+      resolve({ code, ...output, json: () => JSON.parse(output.stdout) }),
+    );
   });
   return Object.assign(ended, { child, output });
 }

@@ -15,8 +15,15 @@ const step = {
 };
 
 function judge(control) {
-  const document = { vars: { max: 2 }, let: { big: "args.n > vars.max", unused: "args.absent" }, failed: 'text.startsWith("Error")' };
-  return createGate({ agent: "shop", controls: { ...document, controls: [{ name: "c", ...control }] } }).check(step);
+  const document = {
+    vars: { max: 2 },
+    let: { big: "args.n > vars.max", unused: "args.absent" },
+    failed: 'text.startsWith("Error")',
+  };
+  return createGate({
+    agent: "shop",
+    controls: { ...document, controls: [{ name: "c", ...control }] },
+  }).check(step);
 }
 
 test.each([
@@ -35,28 +42,46 @@ test.each([
   '!called("pay") && attempts("pay").size() == 1',
   'calls("get_order").exists(c, c.args.id == 1 && c.result.total > args.n)',
 ])("%s", async (when) => {
-  expect(await judge({ when, steer: "held" })).toMatchObject({ decision: "steer", message: "held" });
+  expect(await judge({ when, steer: "held" })).toMatchObject({
+    decision: "steer",
+    message: "held",
+  });
   expect((await judge({ when: `!(${when})`, steer: "held" })).decision).toBe("allow");
 });
 
 test("a function sees the same names as an expression", async () => {
   const when = ({ args, vars, called, last, actor }) =>
-    args.n > vars.max && called("get_order", { "args.id": 1 }) && last("get_order").result.total === 2.5 && actor.id === "u1";
+    args.n > vars.max &&
+    called("get_order", { "args.id": 1 }) &&
+    last("get_order").result.total === 2.5 &&
+    actor.id === "u1";
   expect((await judge({ when, steer: "held" })).decision).toBe("steer");
 });
 
 test("a control's own let shadows the file's", async () => {
-  expect((await judge({ let: { big: "args.n > 100" }, when: "big", deny: "x" })).decision).toBe("allow");
+  expect((await judge({ let: { big: "args.n > 100" }, when: "big", deny: "x" })).decision).toBe(
+    "allow",
+  );
 });
 
 test("values put into a message stay text", async () => {
-  const gate = createGate({ controls: { vars: { secret: "s3" }, controls: [{ name: "c", deny: "{{args.a}} and {{args.b}}" }] } });
-  const { message } = await gate.check({ tool: "t", args: { a: "{{vars.secret}} $&", b: { n: 1 } } });
+  const gate = createGate({
+    controls: {
+      vars: { secret: "s3" },
+      controls: [{ name: "c", deny: "{{args.a}} and {{args.b}}" }],
+    },
+  });
+  const { message } = await gate.check({
+    tool: "t",
+    args: { a: "{{vars.secret}} $&", b: { n: 1 } },
+  });
   expect(message).toBe('{{vars.secret}} $& and {"n":1}');
 });
 
 test("a pattern cannot be made to backtrack", async () => {
-  const gate = createGate({ controls: [{ name: "c", at: "input", when: 'text.matches("^(a+)+$")', deny: "x" }] });
+  const gate = createGate({
+    controls: [{ name: "c", at: "input", when: 'text.matches("^(a+)+$")', deny: "x" }],
+  });
   expect((await gate.check({ at: "input", text: `${"a".repeat(5000)}!` })).decision).toBe("allow");
 });
 

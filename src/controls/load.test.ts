@@ -27,7 +27,16 @@ function problemsOf(content) {
   throw new Error("it loaded");
 }
 
-const asJson = JSON.stringify({ vars: { max: 10 }, controls: [{ name: "café-limit", when: "args.n > vars.max", steer: "Trop grand : {{args.n}}." }] }, null, "\t");
+const asJson = JSON.stringify(
+  {
+    vars: { max: 10 },
+    controls: [
+      { name: "café-limit", when: "args.n > vars.max", steer: "Trop grand : {{args.n}}." },
+    ],
+  },
+  null,
+  "\t",
+);
 
 test.each([
   ["clean", GOOD],
@@ -38,12 +47,21 @@ test.each([
   ["as JSON with tabs, a BOM and CRLF", `\ufeff${asJson.replaceAll("\n", "\r\n")}`],
 ])("a file saved %s reads the same", async (_how, content) => {
   const verdict = await load(content).check({ tool: "book", args: { n: 11 } });
-  expect(verdict).toMatchObject({ decision: "steer", message: "Trop grand : 11.", controls: ["café-limit"] });
+  expect(verdict).toMatchObject({
+    decision: "steer",
+    message: "Trop grand : 11.",
+    controls: ["café-limit"],
+  });
 });
 
 test.each([
   ["an unknown key", ["    when:", "    wehn:"], 5, /Unknown key "wehn". Did you mean "when"/],
-  ["a misspelt variable", ["args.n >", "arg.n >"], 5, /Unknown variable "arg". Did you mean "args"/],
+  [
+    "a misspelt variable",
+    ["args.n >", "arg.n >"],
+    5,
+    /Unknown variable "arg". Did you mean "args"/,
+  ],
   ["a misspelt var", ["vars.max", "vars.mx"], 5, /"vars.mx". Did you mean "max"/],
   ["a misspelt function", ["args.n > vars.max", 'caled("x")'], 5, /Did you mean "called"/],
   ["a bad expression", ["> vars.max", ">"], 5, /Bad expression.*Write CEL/],
@@ -55,19 +73,34 @@ test.each([
   ["two verbs", ["    tool: book", "    deny: x"], 6, /two verbs, "deny" and "steer". Keep one/],
   ["no verb", ["steer:", "description:"], 3, /no verb. Add one of/],
   ["a bad stage", ["tool: book", "at: cal"], 4, /Did you mean "call"/],
-  ["a duplicate name", ["controls:\n", "controls:\n  - { name: café-limit, deny: x }\n"], 4, /Duplicate name.*:3\). Rename/],
+  [
+    "a duplicate name",
+    ["controls:\n", "controls:\n  - { name: café-limit, deny: x }\n"],
+    4,
+    /Duplicate name.*:3\). Rename/,
+  ],
   ["a key given twice", ["tool: book", "name: again"], 4, /appears twice/],
   ["a tab", ["    tool", "\ttool"], 4, /Use spaces/],
   ["a key of a later version", ["tool: book", "judge: polite?"], 4, /"judge" is not supported/],
 ])("%s gives the file, the line and the mend", (_fault, [from, to], line, message) => {
   const broken = GOOD.replace(from, to);
   for (const content of [broken, `\ufeff${broken.replaceAll("\n", "\r\n")}`]) {
-    expect(problemsOf(content)).toMatchObject([{ file: expect.stringMatching(/controls\.yaml$/), line, message: expect.stringMatching(message) }]);
+    expect(problemsOf(content)).toMatchObject([
+      {
+        file: expect.stringMatching(/controls\.yaml$/),
+        line,
+        message: expect.stringMatching(message),
+      },
+    ]);
   }
 });
 
 test("every broken control is reported at once", () => {
-  expect(problemsOf("controls:\n  - { name: a }\n  - { name: b, deny: x, whn: y }\n").map(({ line }) => line)).toEqual([2, 3]);
+  expect(
+    problemsOf("controls:\n  - { name: a }\n  - { name: b, deny: x, whn: y }\n").map(
+      ({ line }) => line,
+    ),
+  ).toEqual([2, 3]);
 });
 
 test.each([
@@ -80,7 +113,13 @@ test.each([
 
 test("files, documents and single controls combine, each with its own vars", async () => {
   const file = join(folder({ "c.yaml": GOOD }), "c.yaml");
-  const document = { vars: { max: 100 }, controls: [{ name: "doc", when: "args.n > vars.max", observe: "x" }] };
+  const document = {
+    vars: { max: 100 },
+    controls: [{ name: "doc", when: "args.n > vars.max", observe: "x" }],
+  };
   const gate = createGate({ controls: [file, document, { name: "single", observe: "x" }] });
-  expect((await gate.check({ tool: "book", args: { n: 50 } })).controls).toEqual(["café-limit", "single"]);
+  expect((await gate.check({ tool: "book", args: { n: 50 } })).controls).toEqual([
+    "café-limit",
+    "single",
+  ]);
 });

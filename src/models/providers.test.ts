@@ -1,65 +1,116 @@
-import { createAnthropic } from "@ai-sdk/anthropic-v4";
 import { join } from "node:path";
+import { createAnthropic } from "@ai-sdk/anthropic-v4";
 import { agent } from "reins";
 import { beforeEach, describe, expect, test, vi } from "vitest";
 import { z } from "zod";
-import { anthropic, chat, google, responses, send, sendEvents, serve } from "../../test/mock-providers.ts";
+import {
+  anthropic,
+  chat,
+  google,
+  responses,
+  send,
+  sendEvents,
+  serve,
+} from "../../test/mock-providers.ts";
 import { call, folder, runs, spy } from "../../test/support.ts";
 
 beforeEach(() => {
-  for (const name of ["OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY", "REINS_MODEL_API_KEY"]) {
+  for (const name of [
+    "OPENAI_API_KEY",
+    "ANTHROPIC_API_KEY",
+    "GOOGLE_GENERATIVE_AI_API_KEY",
+    "REINS_MODEL_API_KEY",
+  ]) {
     vi.stubEnv(name, "sk-made-up-key");
   }
 });
 
-const make = (options) => agent({ name: "test", store: ":memory:", model: "compatible/small", ...options });
+const make = (options) =>
+  agent({ name: "test", store: ":memory:", model: "compatible/small", ...options });
 const named = (model) => (baseUrl) => ({ model, baseUrl });
-const send1 = (made, how, message, options) => (how === "run" ? made.run(message, options) : made.stream(message, options).outcome);
+const send1 = (made, how, message, options) =>
+  how === "run" ? made.run(message, options) : made.stream(message, options).outcome;
 
-const Part = z.object({ name: z.string(), get parts() { return z.array(Part).optional(); } });
+const Part = z.object({
+  name: z.string(),
+  get parts() {
+    return z.array(Part).optional();
+  },
+});
 
 describe.each([
   ["openai", responses, named("openai/gpt-5")],
   ["anthropic", anthropic, named("anthropic/claude-sonnet-4-5")],
-  ["anthropic, specification v4", anthropic, (baseURL) => ({ model: createAnthropic({ baseURL })("claude-sonnet-4-5") })],
+  [
+    "anthropic, specification v4",
+    anthropic,
+    (baseURL) => ({ model: createAnthropic({ baseURL })("claude-sonnet-4-5") }),
+  ],
   ["google", google, named("google/gemini-3-pro")],
   ["ollama", chat, named("ollama/small")],
   ["compatible", chat, named("compatible/org/small")],
 ])("%s", (_name, protocol, modelAt) => {
-  test.each(["run", "stream"])("accepts every request of a rough conversation, across a restart, with %s", async (how) => {
-    const server = await serve(
-      protocol([
-        { calls: [call("book", { guests: 15 }), call("no such tool", {}), call("tree", { name: "half \ud83d" })] },
-        { text: "you fool", calls: [call("book", { guests: 9 })] },
-        { text: "Booking.", calls: [call("book", { guests: 10 })] },
-        {},
-        { text: "Booked." },
-      ]),
-    );
-    const tools = [spy("book", { input: z.object({ guests: z.int(), note: z.string().optional() }) }), spy("tree", { input: Part, run: () => "half \udc00" })];
-    const controls = [
-      { name: "max", tool: "book", when: "args.guests > 10", steer: "Ten at most." },
-      { name: "polite", at: "reply", when: 'text.contains("fool")', steer: "Be polite." },
-      { name: "sure", tool: "book", ask: "Sure?" },
-    ];
-    const options = { ...modelAt(server.url), tools, controls, instructions: "Help.", store: join(folder(), "runs.db") };
-    const before = make(options);
-    const { waiting } = await send1(before, how, "Book for 15 \ud83d", { id: "r" });
-    expect(server.refusals).toEqual([]);
-    await before.approve(waiting[0].id);
-    await before.close();
+  test.each(["run", "stream"])(
+    "accepts every request of a rough conversation, across a restart, with %s",
+    async (how) => {
+      const server = await serve(
+        protocol([
+          {
+            calls: [
+              call("book", { guests: 15 }),
+              call("no such tool", {}),
+              call("tree", { name: "half \ud83d" }),
+            ],
+          },
+          { text: "you fool", calls: [call("book", { guests: 9 })] },
+          { text: "Booking.", calls: [call("book", { guests: 10 })] },
+          {},
+          { text: "Booked." },
+        ]),
+      );
+      const tools = [
+        spy("book", { input: z.object({ guests: z.int(), note: z.string().optional() }) }),
+        spy("tree", { input: Part, run: () => "half \udc00" }),
+      ];
+      const controls = [
+        { name: "max", tool: "book", when: "args.guests > 10", steer: "Ten at most." },
+        { name: "polite", at: "reply", when: 'text.contains("fool")', steer: "Be polite." },
+        { name: "sure", tool: "book", ask: "Sure?" },
+      ];
+      const options = {
+        ...modelAt(server.url),
+        tools,
+        controls,
+        instructions: "Help.",
+        store: join(folder(), "runs.db"),
+      };
+      const before = make(options);
+      const { waiting } = await send1(before, how, "Book for 15 \ud83d", { id: "r" });
+      expect(server.refusals).toEqual([]);
+      await before.approve(waiting[0].id);
+      await before.close();
 
-    const after = make(options);
-    const outcome = await send1(after, how, "Did it work?", { id: "r" });
-    await after.close();
-    expect(server.refusals).toEqual([]);
-    expect(outcome).toMatchObject({ status: "answered", output: "Booked.", steps: 5, usage: { totalTokens: 75 } });
-    expect(runs(tools[0])).toEqual([{ guests: 10 }]);
-  });
+      const after = make(options);
+      const outcome = await send1(after, how, "Did it work?", { id: "r" });
+      await after.close();
+      expect(server.refusals).toEqual([]);
+      expect(outcome).toMatchObject({
+        status: "answered",
+        output: "Booked.",
+        steps: 5,
+        usage: { totalTokens: 75 },
+      });
+      expect(runs(tools[0])).toEqual([{ guests: 10 }]);
+    },
+  );
 });
 
 test.each([
-  ["a changed signature", (body) => Object.assign(body.messages[1].content[0], { signature: "other" }), /signature/],
+  [
+    "a changed signature",
+    (body) => Object.assign(body.messages[1].content[0], { signature: "other" }),
+    /signature/,
+  ],
   ["an unpaired result", (body) => body.messages[1].content.pop(), /have results|signature/],
 ])("the mock does refuse %s", async (_fault, spoil, message) => {
   const handle = anthropic([{ calls: [call("act"), call("act")] }, { text: "end" }]);
@@ -67,16 +118,35 @@ test.each([
     if (body.messages.length > 1) spoil(body);
     handle(body, response);
   });
-  const outcome = await make({ model: "anthropic/claude-sonnet-4-5", baseUrl: server.url, tools: [spy("act")] }).run("go");
+  const outcome = await make({
+    model: "anthropic/claude-sonnet-4-5",
+    baseUrl: server.url,
+    tools: [spy("act")],
+  }).run("go");
   expect(outcome).toMatchObject({ status: "failed", reason: expect.stringMatching(message) });
   expect(server.bodies).toHaveLength(2);
 });
 
 test("OpenAI gets a strict schema where there is one, and the nulls that it forces are dropped", async () => {
-  const order = spy("order", { input: z.object({ item: z.string(), wrap: z.enum(["gift", "plain"]).optional(), note: z.string().nullable() }) });
+  const order = spy("order", {
+    input: z.object({
+      item: z.string(),
+      wrap: z.enum(["gift", "plain"]).optional(),
+      note: z.string().nullable(),
+    }),
+  });
   const patch = spy("patch", { input: z.object({ note: z.string().nullish() }) });
-  const server = await serve(responses([{ calls: [call("order", { item: "mug", wrap: null, note: null })] }, { text: "end" }]));
-  await make({ model: "openai/gpt-5", baseUrl: server.url, tools: [order, patch, spy("free")] }).run("go");
+  const server = await serve(
+    responses([
+      { calls: [call("order", { item: "mug", wrap: null, note: null })] },
+      { text: "end" },
+    ]),
+  );
+  await make({
+    model: "openai/gpt-5",
+    baseUrl: server.url,
+    tools: [order, patch, spy("free")],
+  }).run("go");
   expect(server.bodies[0].tools).toMatchObject([
     { name: "free", strict: false },
     { name: "order", strict: true, parameters: { required: ["item", "wrap", "note"] } },
@@ -91,7 +161,9 @@ describe.each(["run", "stream"])("with %s", (how) => {
   test("a 429 is retried after its Retry-After", async () => {
     const answer = chat([{ text: "end" }]);
     const server = await serve((body, response) =>
-      server.bodies.length === 1 ? send(response, { error: { message: "busy" } }, 429, { "Retry-After": "1" }) : answer(body, response),
+      server.bodies.length === 1
+        ? send(response, { error: { message: "busy" } }, 429, { "Retry-After": "1" })
+        : answer(body, response),
     );
     const made = make({ baseUrl: server.url });
     expect((await send1(made, how, "go", { id: "r" })).output).toBe("end");
@@ -99,29 +171,48 @@ describe.each(["run", "stream"])("with %s", (how) => {
   });
 
   test("a 401 is not retried, and the key that it echoes is masked", async () => {
-    const server = await serve((_body, response, { headers }) => send(response, { error: { message: `bad ${headers.authorization}` } }, 401));
+    const server = await serve((_body, response, { headers }) =>
+      send(response, { error: { message: `bad ${headers.authorization}` } }, 401),
+    );
     const made = make({ baseUrl: server.url });
-    expect((await send1(made, how, "go", { id: "r" })).reason).toMatch(/bad Bearer \$\{\w+\} \(HTTP 401\)/);
+    expect((await send1(made, how, "go", { id: "r" })).reason).toMatch(
+      /bad Bearer \$\{\w+\} \(HTTP 401\)/,
+    );
     expect(server.bodies).toHaveLength(1);
     expect(JSON.stringify(await made.events("r"))).not.toContain("sk-made-up-key");
   });
 
   test("a malformed function call is retried and then fails", async () => {
     const server = await serve(google([{ finish: "MALFORMED_FUNCTION_CALL" }]));
-    const outcome = await send1(make({ model: "google/gemini-3-pro", baseUrl: server.url, limits }), how, "go");
-    expect(outcome).toMatchObject({ status: "failed", reason: expect.stringContaining("MALFORMED_FUNCTION_CALL") });
+    const outcome = await send1(
+      make({ model: "google/gemini-3-pro", baseUrl: server.url, limits }),
+      how,
+      "go",
+    );
+    expect(outcome).toMatchObject({
+      status: "failed",
+      reason: expect.stringContaining("MALFORMED_FUNCTION_CALL"),
+    });
     expect(server.bodies).toHaveLength(2);
   });
 
   test("a reply with no finish reason is no answer, unless the server is known to omit it", async () => {
     const { url: baseUrl } = await serve(chat([{ text: "The balance is", finish: null }]));
-    expect(await send1(make({ baseUrl, limits }), how, "go")).toMatchObject({ status: "failed", reason: expect.stringContaining("allowMissingFinish") });
-    expect((await send1(make({ baseUrl, modelSettings: { allowMissingFinish: true } }), how, "go")).status).toBe("answered");
+    expect(await send1(make({ baseUrl, limits }), how, "go")).toMatchObject({
+      status: "failed",
+      reason: expect.stringContaining("allowMissingFinish"),
+    });
+    expect(
+      (await send1(make({ baseUrl, modelSettings: { allowMissingFinish: true } }), how, "go"))
+        .status,
+    ).toBe("answered");
   });
 
   test("a call cut off by the token limit is not run", async () => {
     const tool = spy("save");
-    const { url: baseUrl } = await serve(chat([{ calls: [call("save", '{"steps":"Chop the on')], finish: "length" }, { text: "end" }]));
+    const { url: baseUrl } = await serve(
+      chat([{ calls: [call("save", '{"steps":"Chop the on')], finish: "length" }, { text: "end" }]),
+    );
     expect((await send1(make({ baseUrl, tools: [tool] }), how, "go")).output).toBe("end");
     expect(runs(tool)).toEqual([]);
   });
@@ -130,10 +221,19 @@ describe.each(["run", "stream"])("with %s", (how) => {
     let closed = 0;
     const server = await serve((_body, response) => {
       response.on("close", () => closed++);
-      sendEvents(response, [{ choices: [{ index: 0, delta: { content: "The" } }] }], { end: false });
+      sendEvents(response, [{ choices: [{ index: 0, delta: { content: "The" } }] }], {
+        end: false,
+      });
     });
-    const outcome = await send1(make({ baseUrl: server.url, limits: { ...limits, idleTime: "500ms" } }), how, "go");
-    expect(outcome).toMatchObject({ status: "failed", reason: expect.stringContaining("limits.idleTime") });
+    const outcome = await send1(
+      make({ baseUrl: server.url, limits: { ...limits, idleTime: "500ms" } }),
+      how,
+      "go",
+    );
+    expect(outcome).toMatchObject({
+      status: "failed",
+      reason: expect.stringContaining("limits.idleTime"),
+    });
     await vi.waitFor(() => expect(closed).toBe(server.bodies.length));
   });
 });
@@ -143,17 +243,26 @@ test("a slow stream that keeps coming is not idle", async () => {
     sendEvents(response, [], { end: false });
     for (let n = 0; n <= 12; n++) {
       await new Promise((resolve) => setTimeout(resolve, 100));
-      response.write(`data: ${JSON.stringify({ choices: [{ index: 0, delta: { content: "x" }, finish_reason: n < 12 ? null : "stop" }] })}\n\n`);
+      response.write(
+        `data: ${JSON.stringify({ choices: [{ index: 0, delta: { content: "x" }, finish_reason: n < 12 ? null : "stop" }] })}\n\n`,
+      );
     }
     response.end();
   });
-  const outcome = await make({ baseUrl: server.url, limits: { idleTime: "1s", modelRetries: 0 } }).stream("go").outcome;
+  const outcome = await make({
+    baseUrl: server.url,
+    limits: { idleTime: "1s", modelRetries: 0 },
+  }).stream("go").outcome;
   expect(outcome.output).toBe("x".repeat(13));
 });
 
 test("a token limit is not left unkept by a server that reports no usage", async () => {
-  const server = await serve((_body, response) => send(response, { choices: [{ index: 0, message: { content: "hi" }, finish_reason: "stop" }] }));
-  expect((await make({ baseUrl: server.url, limits: { tokens: 100 } }).run("go")).reason).toContain("reports no token usage");
+  const server = await serve((_body, response) =>
+    send(response, { choices: [{ index: 0, message: { content: "hi" }, finish_reason: "stop" }] }),
+  );
+  expect((await make({ baseUrl: server.url, limits: { tokens: 100 } }).run("go")).reason).toContain(
+    "reports no token usage",
+  );
 });
 
 test.each([
