@@ -2,14 +2,15 @@ import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
 
 const at = (path) => fileURLToPath(new URL(path, import.meta.url));
-const project = (name, include, exclude, testTimeout) => ({
+const project = (name, { suffix, exclude = [], timeout, stores = [] }) => ({
   extends: true,
   test: {
     name,
-    include: [`{src,examples,test}/**/${include}`],
+    include: [`{src,examples,test}/**/*.${suffix}`],
     exclude,
-    testTimeout,
-    hookTimeout: testTimeout,
+    testTimeout: timeout,
+    hookTimeout: timeout,
+    provide: { stores },
   },
 });
 
@@ -23,10 +24,16 @@ export default defineConfig({
   test: {
     unstubEnvs: true,
     restoreMocks: true,
+    // A `*.stores.test.ts` file is in two projects, and runs once for each of their stores.
     projects: [
-      project("unit", "*.test.ts", ["**/*.{full,live}.test.ts"], 60_000),
-      project("full", "*.full.test.ts", [], 600_000),
-      project("live", "*.live.test.ts", [], 900_000),
+      project("unit", {
+        suffix: "test.ts",
+        exclude: ["**/*.{full,live}.test.ts"],
+        timeout: 60_000,
+        stores: ["memory", "sqlite"],
+      }),
+      project("full", { suffix: "{full,stores}.test.ts", timeout: 600_000, stores: ["postgres"] }),
+      project("live", { suffix: "live.test.ts", timeout: 900_000 }),
     ],
   },
 });

@@ -59,11 +59,11 @@ export async function collect(items) {
 }
 
 export function deferred() {
-  let resolve;
-  const promise = new Promise((done) => {
-    resolve = done;
+  const later = {};
+  later.promise = new Promise((resolve) => {
+    later.resolve = resolve;
   });
-  return { promise, resolve };
+  return later;
 }
 
 /** Starts a program with none of the caller's Reins settings. The promise has the `child`. */
