@@ -1,9 +1,11 @@
 #!/usr/bin/env bash
 # Runs a command beside a throwaway PostgreSQL server on loopback, named in REINS_TEST_POSTGRES.
-# Needs micromamba.
+# Needs micromamba, unless REINS_TEST_POSTGRES already names a server.
 #
 #   scripts/with-postgres.sh npm run test:full
 set -euo pipefail
+
+if [ -n "${REINS_TEST_POSTGRES:-}" ]; then exec "$@"; fi
 
 home=$(mktemp -d)
 # PostgreSQL refuses to run as root.

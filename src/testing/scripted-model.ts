@@ -56,7 +56,7 @@ export function scriptedModel(
   const doGenerate: LanguageModelV3["doGenerate"] = async (options) => {
     const request = describe(
       options.prompt as PromptMessage[],
-      (options.tools ?? []) as ToolSpec[],
+      (options.tools ?? []) as unknown as ToolSpec[],
     );
     const position = requests.push(request);
     const reply = typeof script === "function" ? await script(request) : script[position - 1];
