@@ -1,7 +1,10 @@
+# GUEST_RULE picks the verb of the 10-guest rule: steer, deny or rewrite.
 name: booking
-model: recorded/recordings/steer.json # --model or REINS_MODEL takes its place
+model: recorded/recordings/${GUEST_RULE:-steer}.json # --model or REINS_MODEL takes its place
 instructions: You book hotels. Use the tools, then tell the user what happened.
 tools:
   - module: ./tools.mjs
-controls: ./controls.yaml
+controls:
+  - ./max-guests/${GUEST_RULE:-steer}.yaml
+  - ./controls.yaml
 limits: { steps: 8 }

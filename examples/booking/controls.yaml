@@ -1,13 +1,4 @@
-vars: { maxGuests: 10 }
 controls:
-  - name: max-guests
-    tool: book_hotel
-    when: args.guests > vars.maxGuests
-    steer: "{{args.guests}} is too many. Call book_hotel again with {{vars.maxGuests}} guests, then tell the user why."
-    tests:
-      - { args: { guests: 15 }, expect: steer }
-      - { args: { guests: 10 }, expect: allow }
-
   - name: pay-before-confirm
     tool: confirm_booking
     when: '!called("process_payment", {"args.booking_id": args.booking_id})'
@@ -20,3 +11,13 @@ controls:
       - args: { booking_id: BK-1 }
         history: [{ tool: process_payment, args: { booking_id: BK-1 } }]
         expect: allow
+
+  - name: say-why
+    description: A small model will not mention by itself that it booked for another number.
+    at: result
+    tool: book_hotel
+    when: "!inputs.exists(said, said.contains(string(args.guests)))"
+    steer: Explain in plain words what you booked, and why the number of guests changed.
+    tests:
+      - { inputs: [Book for 15], args: { guests: 10 }, result: booked, expect: steer }
+      - { inputs: [Book for 10], args: { guests: 10 }, result: booked, expect: allow }

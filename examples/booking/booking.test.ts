@@ -1,0 +1,62 @@
+import { fileURLToPath } from "node:url";
+import { loadAgent } from "reins";
+import { expect, test, vi } from "vitest";
+import { freshLocation } from "../../test/stores.js";
+import { call, eventsOf, reins, scripted, start } from "../../test/support.js";
+import tools from "./tools.mjs";
+
+const here = (name) => fileURLToPath(new URL(name, import.meta.url));
+
+test("npm start shows the steer and the correction, and journals them", async () => {
+  const env = { REINS_DB: await freshLocation("sqlite") };
+  const { code, stdout } = await start("npm", ["start"], { env });
+  expect(code).toBe(0);
+  expect(stdout).toMatch(/Playing replies recorded from.*To go live/s);
+  expect(stdout).toMatch(
+    /^proposed .*"guests":15.*\nsteered +by max-guests.*\ncorrected .*"guests":10/m,
+  );
+  expect((await reins(["runs", "--json"], { env })).json()).toMatchObject([{ status: "answered" }]);
+});
+
+test.each([
+  ["deny", 2, [], /could not be booked/],
+  ["steer", 3, [10], /limit/],
+  ["rewrite", 2, [10], /limit/],
+])(
+  "with %s, the recorded model takes %i steps and books for %j",
+  async (verb, steps, guests, why) => {
+    vi.stubEnv("GUEST_RULE", verb);
+    const booking = await loadAgent(here("agent.yaml"), { store: ":memory:" });
+    const outcome = await booking.run(
+      "Book Grand Hotel for 15 guests from 2026-05-01 to 2026-05-03",
+    );
+    expect(outcome).toMatchObject({
+      status: "answered",
+      steps,
+      output: expect.stringMatching(why),
+    });
+    const intents = await eventsOf(booking, outcome.runId, "intent");
+    expect(intents.map(({ args }) => args.guests)).toEqual(guests);
+  },
+);
+
+test("confirming is refused until that booking is paid", async () => {
+  const confirm = call("confirm_booking", { booking_id: "BK-1001" });
+  const payment = call("process_payment", { booking_id: "BK-1001", amount: 800 });
+  const { agent, heard } = scripted([confirm, [payment, confirm], "Confirmed."], {
+    tools,
+    controls: here("controls.yaml"),
+  });
+  await agent.run("Confirm BK-1001");
+  expect(heard(1)).toEqual([expect.stringContaining("confirmed only after it is paid")]);
+  expect(heard(2)[1]).toContain('"status":"confirmed"');
+});
+
+test.each(["controls", "max-guests/deny", "max-guests/steer", "max-guests/rewrite"])(
+  "%s.yaml fits the agent and passes its tests",
+  async (name) => {
+    expect((await reins(["check", here(`${name}.yaml`), "--agent", here("agent.yaml")])).code).toBe(
+      0,
+    );
+  },
+);

@@ -1,0 +1,15 @@
+vars: { maxPercent: 20 }
+controls:
+  - name: max-discount
+    tool: give_discount
+    when: args.percent > vars.maxPercent
+    steer: "{{args.percent}} percent is over the limit of {{vars.maxPercent}}. Give a discount of {{vars.maxPercent}} percent instead."
+    tests:
+      - { args: { percent: 50 }, expect: steer }
+      - { args: { percent: 20 }, expect: allow }
+
+  - name: say-why
+    at: result
+    tool: give_discount
+    when: "!inputs.exists(said, said.contains(string(args.percent)))"
+    steer: Explain in plain words what discount you gave, and why the percent changed.
