@@ -1,0 +1,63 @@
+import { describe, expect, test, vi } from "vitest";
+import { CONTROLS, pay, project } from "../../test/project.js";
+import { DATABASES, freshLocation } from "../../test/stores.js";
+
+describe.each(DATABASES)("from another process, in %s", (kind) => {
+  async function onStore(replies, files = {}) {
+    const made = await project(replies, files);
+    Object.assign(made.env, { REINS_DB: await freshLocation(kind), REINS_LEASE: "500ms" });
+    return made;
+  }
+
+  test("a request is listed, approved with an edit once, and run on resume", async () => {
+    const { run, cli, paid } = await onStore([pay(500), "Paid."]);
+    expect((await run("--id", "r")).code).toBe(3);
+    const items = (await cli("approvals", "--json")).json();
+    expect(items).toMatchObject([{ runId: "r", kind: "approval", args: { amount: 500 } }]);
+    const [{ id }] = items;
+    expect((await cli("approve", id, "--args", '{"amount":"lots"}')).code).toBe(2);
+    await cli("approve", id, "--args", '{"amount":200}', "--actor", '{"id":"m1"}');
+    expect((await cli("reject", id)).stderr).toMatch(/already decided: it was approved by m1 at/);
+    expect(paid()).toEqual([]);
+    expect((await cli("runs")).stdout).toMatch(/^r +payer +waiting \(has news: resume it\)/m);
+    expect((await cli("resume", "r")).stdout).toMatch(/^approved .* by m1 .*^answered/ms);
+    expect(paid()).toEqual([200]);
+  });
+
+  test("a request with `by` needs an approver with the scope", async () => {
+    const files = { "controls.yaml": `${CONTROLS}    by: pay:approve\n` };
+    const { run, cli } = await onStore([pay(500)], files);
+    const [{ id }] = (await run("--json")).json().waiting;
+    expect((await cli("approve", id)).stderr).toMatch(/needs an actor with the scope pay:approve/);
+    const actor = '{"id":"m1","scopes":["pay:approve"]}';
+    expect((await cli("approve", id, "--actor", actor)).code).toBe(0);
+  });
+
+  test("a write whose process died is not repeated, and is settled by a person", async () => {
+    const { run, cli, paid } = await onStore([pay(5, { next: "die" }), "Paid."]);
+    await run("--id", "r");
+    const { code, json } = await cli("resume", "r", "--json");
+    expect([code, json().waiting]).toMatchObject([3, [{ kind: "in_doubt", tool: "pay" }]]);
+    const [{ id }] = json().waiting;
+    expect((await cli("approve", id)).stderr).toMatch(/Settle it/);
+    expect((await cli("settle", id)).stderr).toMatch(/either --result JSON.*or --not-run/);
+    await cli("settle", id, "--result", '"paid"');
+    expect((await cli("resume", "r")).code).toBe(0);
+    expect(paid()).toEqual([5]);
+  });
+
+  test("a run is followed, and cancelled in mid-call", async () => {
+    const { run, cli, paid } = await onStore([pay(5, { next: "hang" })]);
+    const running = run("--id", "r", "--json");
+    await vi.waitUntil(() => paid().length > 0, 20_000);
+    const following = cli("show", "r", "--follow");
+    await vi.waitUntil(() => following.output.stdout.includes("proposed"), 20_000);
+    expect((await cli("cancel", "r", "--reason", "Wrong bill")).code).toBe(0);
+    expect((await running).json()).toMatchObject({
+      status: "cancelled",
+      reason: "Wrong bill",
+      waiting: [{ kind: "in_doubt" }],
+    });
+    expect((await following).stdout).toMatch(/^cancelled +Wrong bill/m);
+  });
+});

@@ -1,0 +1,97 @@
+import { expect, test, vi } from "vitest";
+import { z } from "zod";
+import { CONTROLS, pay, project } from "../../test/project.js";
+import { call, folder, reins, runs, scripted, spy } from "../../test/support.js";
+
+const cap = (max) => ({ name: "cap", when: `args.n > ${max}`, steer: "Fewer." });
+const SCRIPT = [call("book", { n: 15 }), call("book", { n: 10 }), "Booked."];
+
+async function record(options, script = SCRIPT) {
+  const { agent } = scripted(script, options);
+  await agent.run("go", { id: "r" });
+  return JSON.parse(JSON.stringify(await agent.events("r")));
+}
+
+const replayFile = async (events) =>
+  reins(["replay", "--events", "run.json", "--json"], {
+    cwd: folder({ "run.json": JSON.stringify(events) }),
+  });
+
+test("a kept run passes with no model and no effect, until a control changes", async () => {
+  const book = spy("book");
+  const events = await record({ tools: [book], controls: [cap(10)] });
+  const same = scripted([], { tools: [book], controls: [cap(10)] });
+  expect(await same.agent.replay(events)).toMatchObject({ same: true, assumed: [] });
+  expect([runs(book).length, same.model.requests.length]).toEqual([1, 0]);
+
+  const stricter = scripted([], { tools: [book], controls: [cap(9)] });
+  expect((await stricter.agent.replay(events)).difference).toMatchObject({
+    seq: events.findLast(({ type }) => type === "decision").seq,
+    about: "the call to book",
+    recorded: { decision: "allow" },
+    replayed: { decision: "steer" },
+  });
+});
+
+test.each([
+  ["the user's message", { controls: [{ name: "c", at: "input", deny: "No." }] }],
+  ["the model's reply", { controls: [{ name: "c", at: "reply", steer: "No." }] }],
+  ["the result of book", { controls: [{ name: "c", at: "result", deny: "No." }] }],
+  ["the call to book", { allow: [] }],
+  ["what to do next", { limits: { steps: 2 } }],
+  ["the done checks", { done: [{ expr: 'called("pay")' }] }],
+])("a difference in %s is named", async (about, change) => {
+  const options = { tools: [spy("book")], done: [{ expr: 'called("book")' }] };
+  const { agent } = scripted([], { ...options, ...change });
+  expect((await agent.replay(await record(options))).difference.about).toBe(about);
+});
+
+test("controls see the recorded clock", async () => {
+  const controls = [{ name: "late", when: 'now > timestamp("2001-01-01T00:00:00Z")', deny: "No." }];
+  const clock = vi.spyOn(Date, "now").mockReturnValue(Date.parse("2000-01-01T00:00:00Z"));
+  const events = await record({ tools: [spy("book")], controls });
+  clock.mockRestore();
+  expect((await replayFile(events)).code).toBe(0);
+  for (const event of events) event.at = Date.now();
+  expect((await replayFile(events)).json().difference.replayed.decision).toBe("deny");
+});
+
+test("with no agent at hand, code is taken as recorded, and the report says so", async () => {
+  const events = await record({
+    tools: [
+      spy("book", { input: z.object({ n: z.int().max(12), room: z.string().default("a") }) }),
+    ],
+    controls: [{ name: "halve", rewrite: { n: ({ args }) => args.n / 2 } }],
+    done: [
+      function isBooked() {
+        return true;
+      },
+    ],
+  });
+  expect((await replayFile(events)).json()).toMatchObject({
+    same: true,
+    assumed: ["the zod schema of book", "control halve", "done check isBooked"],
+  });
+});
+
+test("the command uses the recorded controls, or with --agent the current ones", async () => {
+  const { run, cli, write, paid } = await project([pay(5000), pay(500), "Paid."]);
+  const [{ id }] = (await run("--id", "r", "--json")).json().waiting;
+  await cli("approve", id, "--args", '{"amount":400}');
+  await cli("resume", "r");
+  write("controls.yaml", CONTROLS.replace("> 1000", "> 9000"));
+  expect((await cli("replay", "r")).stdout).toMatch(/^\d+ decisions came out as recorded/);
+  expect(await cli("replay", "r", "--agent", "agent.yaml")).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(/first difference is at event 5, in the call to pay/),
+  });
+  expect(paid()).toEqual([400]);
+});
+
+test("a journal with a gap is refused", async () => {
+  const events = await record({ tools: [spy("book")] });
+  expect(await replayFile(events.toSpliced(4, 1))).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("Event 5 is missing"),
+  });
+});
