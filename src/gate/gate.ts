@@ -114,7 +114,7 @@ export class Gate {
       verdict = { ...grounds, decision: "allow", approval: approval.id };
     }
     const cleared =
-      tool && verdict.decision === "allow" ? ({ ...valid, tool } as Cleared) : undefined;
+      tool && verdict.decision === "allow" ? ({ tool, ...valid } as Cleared) : undefined;
     return { verdict, cleared, proposed: first.input };
   }
 

@@ -8,6 +8,7 @@ import type {
   LanguageModelV3StreamPart,
   LanguageModelV3Usage,
 } from "@ai-sdk/provider";
+import { withSignal } from "../base/deadline.js";
 import { messageOf } from "../base/errors.js";
 import { type JsonObject, toJson } from "../base/json.js";
 import type { ToolSpec } from "../context/request.js";
@@ -52,21 +53,18 @@ export function fromLanguageModel(given: LanguageModel, settings: ModelSettings)
   const converted = new WeakMap<readonly ToolSpec[], LanguageModelV3FunctionTool[]>();
   return {
     name: `${model.provider}/${model.modelId}`,
-    async reply({ prompt, tools }, call) {
+    async reply({ prompt, tools }, { deadline, onChunk }) {
       const functions = converted.get(tools) ?? tools.map((spec) => toFunction(spec, isStrict));
       converted.set(tools, functions);
       const options: LanguageModelV3CallOptions = {
-        ...(passed as Partial<LanguageModelV3CallOptions>),
         prompt: prompt as LanguageModelV3Prompt,
         tools: functions.length > 0 ? functions : undefined,
-        get abortSignal() {
-          return call.signal;
-        },
+        ...(passed as Partial<LanguageModelV3CallOptions>),
       };
+      withSignal(options, "abortSignal", deadline);
       try {
-        const { onChunk } = call;
         const generated = onChunk
-          ? await collect((await model.doStream(options)).stream, onChunk, call.signal)
+          ? await collect((await model.doStream(options)).stream, onChunk, deadline.signal)
           : await model.doGenerate(options);
         return toReply(generated, allowMissingFinish);
       } catch (error) {

@@ -72,9 +72,7 @@ async function tryOnce(run: Run): Promise<ModelReply | Failure | "stopped" | "ou
   };
   const ending = await within(allowed, run.stopper, (deadline) =>
     plan.model.reply(request, {
-      get signal() {
-        return deadline.signal;
-      },
+      deadline,
       onChunk: run.onText && listen(deadline, run.onText),
     }),
   );

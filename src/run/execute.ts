@@ -1,4 +1,4 @@
-import { type Deadline, within } from "../base/deadline.js";
+import { type Deadline, within, withSignal } from "../base/deadline.js";
 import { formatDuration } from "../base/duration.js";
 import { clone, type JsonObject } from "../base/json.js";
 import type { Cleared } from "../gate/gate.js";
@@ -49,13 +49,14 @@ export async function execute(run: Run, batch: readonly Intended[]): Promise<voi
     const timeout = tool.timeout ?? run.plan.limits.toolTime;
     // To cut a write short for the run's time limit would only put it in doubt.
     const allowed = tool.effect === "read" ? Math.min(timeout, timeLeft(run)) : timeout;
-    const ending = within(allowed, stopper, (deadline) =>
+    const pending = within(allowed, stopper, (deadline) =>
       tool.implementation.run(value, toolContext(state, intended.intent, deadline)),
     );
-    return { ...intended, ending, timeout, isOwnTimeout: allowed === timeout };
+    return { intended, pending, timeout, isOwnTimeout: allowed === timeout };
   });
 
-  for (const { call, intent, cleared, timeout, isOwnTimeout, ending: pending } of started) {
+  for (const { intended, pending, timeout, isOwnTimeout } of started) {
+    const { call, intent, cleared } = intended;
     const ending = await pending;
     const about = { call: intent.call, tool: intent.tool };
     const isTimeout = ending.type === "timeout" && isOwnTimeout;
@@ -78,10 +79,7 @@ export function toolContext(
   intent: EventOf<"intent">,
   deadline: Deadline,
 ): ToolContext {
-  return {
-    get signal() {
-      return deadline.signal;
-    },
+  const context = {
     idempotencyKey: idempotencyKey(state, intent.call),
     attempt: intent.attempt,
     // Copies, so that a tool cannot change what later controls see.
@@ -90,4 +88,5 @@ export function toolContext(
     runId: state.id,
     callId: intent.call,
   };
+  return withSignal(context, "signal", deadline);
 }

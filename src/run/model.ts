@@ -1,3 +1,4 @@
+import type { Deadline } from "../base/deadline.js";
 import type { JsonObject } from "../base/json.js";
 import type { ModelRequest } from "../context/request.js";
 
@@ -9,7 +10,7 @@ export interface Model {
 }
 
 export interface ModelCall {
-  readonly signal: AbortSignal;
+  readonly deadline: Pick<Deadline, "signal">;
   /** If present, the reply is streamed, and every chunk is reported with the text it adds. */
   readonly onChunk: ((text: string) => void) | undefined;
 }

@@ -17,7 +17,7 @@ export async function takeResult(
   value: unknown,
   via?: Found["via"],
 ): Promise<void> {
-  await report(run, intent, { ...(await inspect(run, intent, value)), via });
+  await report(run, intent, { via, ...(await inspect(run, intent, value)) });
 }
 
 /** An error's text reaches the model too, so it meets the same controls as a result. */
