@@ -1,0 +1,108 @@
+// npm run bench [-- memory sqlite resume postgres]
+import { spawnSync } from "node:child_process";
+import { cpus } from "node:os";
+import { fileURLToPath } from "node:url";
+import { race } from "./race.mjs";
+
+const whole = (number) => Math.round(number).toLocaleString("en");
+const perStep = (result, steps) => (result[steps].ms * 1000) / steps;
+
+function table(title, header, rows) {
+  const lines = [header, header.map(() => "---"), ...rows];
+  console.log(`\n## ${title}\n\n${lines.map((cells) => `| ${cells.join(" | ")} |`).join("\n")}\n`);
+}
+
+function ratio(what, value, { least = 0, most = Infinity }) {
+  const target = least ? `at least ${least}` : `at most ${most}`;
+  const fate = value >= least && value <= most ? "met" : "MISSED";
+  console.log(`- ${what}: ${value.toFixed(2)} (target ${target}: ${fate})`);
+}
+
+const TABLES = {
+  async memory() {
+    const sizes = [20, 200, 1000];
+    const contestants = ["reins", "ai"];
+    const { reins, ai } = await race("memory", { contestants, sizes, warmUps: 5, rounds: 15 });
+    const row = (name, result) => [name, ...sizes.map((steps) => whole(perStep(result, steps)))];
+    table(
+      "In memory, µs a step",
+      ["", ...sizes.map((steps) => `${whole(steps)} steps`)],
+      [row("Reins", reins), row("`ai` generateText", ai)],
+    );
+    ratio("Times faster at 200 steps", ai[200].ms / reins[200].ms, { least: 3 });
+    ratio("A step at 1,000 to one at 20", perStep(reins, 1000) / perStep(reins, 20), { most: 1.5 });
+    // A short run's steps carry its start-up, which flatters the ratio above.
+    const added = (from, to) => (reins[to].ms - reins[from].ms) / (to - from);
+    ratio(
+      "A step added from 200 to 1,000, to one from 20 to 200",
+      added(200, 1000) / added(20, 200),
+      {
+        most: 1.5,
+      },
+    );
+  },
+
+  async sqlite() {
+    const contestants = ["reins", "langchain", "floor"];
+    const found = await race("sqlite", { contestants, sizes: [200], warmUps: 10, rounds: 11 });
+    const { reins, langchain, floor } = found;
+    const row = (name, result) => [
+      name,
+      whole(perStep(result, 200)),
+      whole(result[200].bytes / 1000),
+    ];
+    table(
+      "On SQLite, 200 steps",
+      ["", "µs a step", "kB on disk"],
+      [
+        row("Reins, full sync", reins),
+        row("LangChain createAgent", langchain),
+        row("Two bare commits, full sync", floor),
+      ],
+    );
+    ratio("Times faster", langchain[200].ms / reins[200].ms, { least: 12 });
+    ratio("Times smaller", langchain[200].bytes / reins[200].bytes, { least: 50 });
+  },
+
+  async resume() {
+    const sizes = [1000, 10_000];
+    const { reins } = await race("resume", {
+      contestants: ["reins"],
+      sizes,
+      warmUps: 2,
+      rounds: 9,
+    });
+    table(
+      "Resuming from SQLite",
+      ["Steps so far", "ms"],
+      sizes.map((steps) => [whole(steps), whole(reins[steps].ms)]),
+    );
+    ratio("10,000 steps to 1,000", reins[10_000].ms / reins[1000].ms, { most: 12 });
+  },
+
+  async postgres() {
+    const contestants = ["reins", "dbos", "floor"];
+    const found = await race("postgres", { contestants, sizes: [200], warmUps: 10, rounds: 15 });
+    const names = ["Reins", "DBOS steps", "Two bare commits"];
+    table(
+      "On PostgreSQL, 200 steps",
+      ["", "µs a step"],
+      contestants.map((name, at) => [names[at], whole(perStep(found[name], 200))]),
+    );
+    ratio("Times faster", found.dbos[200].ms / found.reins[200].ms, { least: 2 });
+  },
+};
+
+const asked = process.argv.slice(2);
+const unknown = asked.find((name) => !Object.hasOwn(TABLES, name));
+if (unknown) throw new Error(`No table is called ${unknown}. Name any of: ${Object.keys(TABLES)}.`);
+
+for (const name of Object.keys(TABLES).filter((key) => asked.length === 0 || asked.includes(key))) {
+  if (name === "postgres" && !process.env.REINS_TEST_POSTGRES) {
+    // Only this table needs a server, so the others run on a machine with nothing but Node.
+    const again = [process.execPath, fileURLToPath(import.meta.url), name];
+    process.exit(spawnSync("scripts/with-postgres.sh", again, { stdio: "inherit" }).status ?? 1);
+  }
+  await TABLES[name]();
+}
+console.log(`\nNode ${process.version}, ${cpus().length} cores of ${cpus()[0].model}`);

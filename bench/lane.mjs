@@ -1,0 +1,8 @@
+// One contestant's process: it runs what it is told to, and reports the measurement.
+const loading = import(`./contestants/${process.argv[2]}.mjs`);
+
+process.on("message", async ({ event, steps }) => {
+  const measurement = await (await loading)[event]?.(steps);
+  if (event === "close") process.exit(0);
+  process.send(measurement);
+});
