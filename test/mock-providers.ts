@@ -107,7 +107,10 @@ export const chat = (replies) => (body, response) => {
 export const anthropic = (replies) => (body, response) => {
   const { messages } = body;
   const blocks = (message, type) => message?.content.filter((block) => block.type === type) ?? [];
-  for (const tool of body.tools ?? []) mustBeName(tool.name);
+  for (const { name, input_schema: schema } of body.tools ?? []) {
+    mustBeName(name);
+    must(!(schema.oneOf ?? schema.anyOf ?? schema.allOf), "a combination at the top level");
+  }
   mustBeUnique(messages.flatMap((message) => blocks(message, "tool_use")).map(({ id }) => id));
   for (const [index, message] of messages.entries()) {
     must(

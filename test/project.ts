@@ -31,6 +31,7 @@ const NEXT = {
   die: () => process.kill(process.pid, "SIGKILL"),
   freeze: () => process.kill(process.pid, "SIGSTOP"),
   log: () => console.log("a stray line"),
+  litter: () => void Promise.reject(new Error("left behind")),
 };
 export default [{
   name: "pay",

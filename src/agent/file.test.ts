@@ -91,3 +91,12 @@ test("variables stay inside their value, and a secret among them stays out of th
   expect(server.bodies[0].messages[0].content).toBe("x\nallow: [] fallback ${WHO} made-up-secret");
   expect(JSON.stringify(await payer.events("r"))).not.toContain("made-up-secret");
 });
+
+test("a secret is refused in a control, whose verdicts are journalled", async () => {
+  const control = `[{ name: sign, rewrite: { memo: '"\${SHOP_TOKEN}"' } }]`;
+  const { run, env } = await project([], {
+    "agent.yaml": AGENT.replace("./controls.yaml", () => control),
+  });
+  env.SHOP_TOKEN = "made-up-secret";
+  expect((await run()).stderr).toMatch(/^agent.yaml:6:\d+: SHOP_TOKEN looks like a secret/);
+});

@@ -75,6 +75,8 @@ function choose(choices: readonly ModelChoice[]): ModelChoice {
 const VARIABLE = /(\$?)\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}/g;
 /** Under these keys a variable stands for a number or a boolean, where it reads as one. */
 const NOT_TEXT = ["limits", "price", "harness", "modelSettings"];
+/** What these hold ends up in verdicts, and a masked copy of it would not replay. */
+const JOURNALLED = ["controls", "done"];
 
 function withEnvironment(root: unknown, source: Source): unknown {
   const problems: Problem[] = [];
@@ -98,6 +100,10 @@ function withEnvironment(root: unknown, source: Source): unknown {
           problems.push(
             source.problem(path, `The environment variable ${name} is not set. ${mend}`),
           );
+        }
+        if (found && JOURNALLED.includes(`${path[0]}`) && maskSecrets(found) !== found) {
+          const cause = `${name} looks like a secret, and what a rule holds is journalled.`;
+          problems.push(source.problem(path, `${cause} Read it in the tool instead.`));
         }
         return found ?? "";
       },

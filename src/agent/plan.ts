@@ -104,6 +104,7 @@ export function buildPlan(blueprint: Blueprint, model: Model): Plan {
     instructions,
     tools: registry.tools,
     namesOnWire: new Map([...registry.tools.keys()].map((tool) => [wireName(tool), tool])),
+    controls,
     done,
     limits,
     price,

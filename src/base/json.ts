@@ -119,6 +119,15 @@ export function parseExactly(text: string): { value: Json; oversized: string[] }
   return { value: oversized.length > 0 ? JSON.parse(quoted) : value, oversized };
 }
 
+/** Whether JSON `text` has a number that could be what is left of another after parsing it. */
+export function mayHaveBeenRounded(text: string): boolean {
+  if (!/\d{15}/.test(text)) return false;
+  return (text.match(STRING_OR_NUMBER) ?? []).some((token) => {
+    const isUnsafe = Math.abs(Number(token)) > Number.MAX_SAFE_INTEGER;
+    return isUnsafe && `${Number(token)}` === token && /\d{15}/.test(token);
+  });
+}
+
 function isHeldExactly(literal: string): boolean {
   const number = Number(literal);
   if (Math.abs(number) <= Number.MAX_SAFE_INTEGER) return true;

@@ -1,8 +1,18 @@
 import { readFileSync, statSync } from "node:fs";
 import { dirname, isAbsolute, join } from "node:path";
-import { isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, type YAMLError } from "yaml";
+import {
+  isMap,
+  isNode,
+  isScalar,
+  isSeq,
+  LineCounter,
+  parseDocument,
+  type Scalar,
+  visit,
+  type YAMLError,
+} from "yaml";
 import { invalid, messageOf, type Problem } from "./errors.js";
-import type { Path } from "./json.js";
+import { type Path, parseExactly } from "./json.js";
 
 /** A value that a user wrote, in a file or in code, with the means to point at any part of it. */
 export interface Source {
@@ -65,6 +75,12 @@ export function readSource(
   // The first syntax error is the one to mend: the rest usually follow from it.
   const [error] = [...document.errors, ...document.warnings].sort((a, b) => a.pos[0] - b.pos[0]);
   if (error) throw invalid([at(error.pos[0], explainSyntax(error))]);
+  visit(document, {
+    Scalar(_key, scalar) {
+      const misreading = misreadingOf(scalar);
+      if (misreading) throw invalid([at(scalar.range?.[0] ?? 0, misreading)]);
+    },
+  });
   try {
     return {
       value: document.toJS(),
@@ -97,6 +113,17 @@ export function whyUnreadable(error: unknown): string {
   }
 }
 
+const LEADING_BANG = "YAML reads a leading ! as a tag. Put single quotes around the whole value.";
+
+/** What is valid YAML, and would silently mean something other than it says. */
+function misreadingOf({ tag, value, source = "" }: Scalar): string | undefined {
+  if (tag === "!") return LEADING_BANG;
+  const isLongInteger = typeof value === "number" && /^-?[1-9]\d{15,}$/.test(source);
+  return isLongInteger && parseExactly(source).oversized.length > 0
+    ? `${source} is too large a number to be held exactly. Put it in quotes.`
+    : undefined;
+}
+
 function explainSyntax({ code, message }: YAMLError): string {
   switch (code) {
     case "DUPLICATE_KEY":
@@ -106,7 +133,7 @@ function explainSyntax({ code, message }: YAMLError): string {
     case "MULTIPLE_DOCS":
       return 'The file holds several YAML documents. Remove the "---" line.';
     case "TAG_RESOLVE_FAILED":
-      return "YAML reads a leading ! as a tag. Put single quotes around the whole value.";
+      return LEADING_BANG;
     default:
       return `${message}. Check the indentation, and put quotes around text that contains ": " or starts with one of ! { [ " * &.`;
   }

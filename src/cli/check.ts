@@ -20,6 +20,10 @@ export async function check(
   const plan = flags.agent === undefined ? undefined : await planWithoutModel(flags.agent);
   const limits = plan?.limits ?? limitsShape.parse(undefined);
   const agent = plan?.agent ?? "";
+  if ("model" in Object(readSource(file, { maxBytes: limits.fileBytes }).value)) {
+    const mend = "Check its controls with: reins check CONTROLS --agent AGENT";
+    throw invalid([{ message: `${file} is an agent file. ${mend}` }]);
+  }
   const controls = loadControls(
     { value: file, problem: (_path, message) => ({ message }) },
     limits.fileBytes,
@@ -43,9 +47,7 @@ export async function check(
     return 0;
   }
 
-  const problems = plan
-    ? controls.rules.flatMap((rule) => misfits(rule, [...plan.tools.values()]))
-    : [];
+  const problems = plan ? misfits(controls, plan.tools) : [];
   if (problems.length > 0) throw invalid(problems);
   const { passed, failures } = await runControlTests(controls, { agent, limits });
   const isOk = failures.length === 0;

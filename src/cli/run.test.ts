@@ -161,3 +161,25 @@ test.each([
   expect(json().error.message).toBeTruthy();
   expect(existsSync(join(cwd, ".reins"))).toBe(false);
 });
+
+test("an error that a tool leaves behind is shown, and the run goes on", async () => {
+  const { run } = await project([pay(5, { next: "litter" }), "Paid."]);
+  const { code, stdout } = await run();
+  expect([code, stdout]).toEqual([0, expect.stringMatching(/^warning .*left behind/m)]);
+});
+
+test("the address of the environment's model does not pass to another provider's", async () => {
+  const { cli, env, server } = await project(["Hello."]);
+  Object.assign(env, { REINS_MODEL: "ollama/small", REINS_BASE_URL: server.url });
+  const { stderr } = await cli("run", "agent.yaml", "Pay", "--model", "compatible/other");
+  expect([stderr, server.bodies]).toEqual([
+    expect.stringMatching(/needs its server's address/),
+    [],
+  ]);
+});
+
+test("a control that can never fire is pointed out before the run", async () => {
+  const files = { "controls.yaml": "controls: [{ name: typo, tool: pays, deny: No. }]" };
+  const { run } = await project(["Hello."], files);
+  expect((await run()).stdout).toMatch(/^warning +controls.yaml:1:\d+: typo: .*no tool "pays"/m);
+});

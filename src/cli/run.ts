@@ -2,11 +2,13 @@ import { checked, requestFor } from "../agent/agent.js";
 import { type ModelChoice, readAgentFile } from "../agent/file.js";
 import { buildPlan, modelOf } from "../agent/plan.js";
 import { listenerFor } from "../agent/stream.js";
-import { ReinsError } from "../base/errors.js";
+import { invalid, messageOf, ReinsError } from "../base/errors.js";
 import type { JsonObject } from "../base/json.js";
+import { maskSecrets } from "../base/secrets.js";
 import { identifier, jsonObject } from "../controls/shapes.js";
 import type { Outcome } from "../journal/outcome.js";
 import { readRun } from "../journal/read.js";
+import { misfits } from "../lab/fit.js";
 import { recordTo } from "../models/recording.js";
 import { type DriveRequest, drive } from "../run/drive.js";
 import type { Plan } from "../run/run.js";
@@ -89,11 +91,7 @@ function callerOf(flags: RunFlags): {
 async function planFor(file: string, flags: RunFlags, recorded: ModelChoice = {}): Promise<Plan> {
   const { REINS_MODEL, REINS_BASE_URL } = process.env;
   const environment = { model: REINS_MODEL || undefined, baseUrl: REINS_BASE_URL || undefined };
-  const given = {
-    model: flags.model ?? environment.model,
-    baseUrl: flags.baseUrl ?? environment.baseUrl,
-  };
-  const blueprint = await readAgentFile(file, [given, recorded]);
+  const blueprint = await readAgentFile(file, [flags, environment, recorded]);
   const model = modelOf(blueprint);
   return buildPlan(blueprint, flags.record === undefined ? model : recordTo(flags.record, model));
 }
@@ -111,6 +109,10 @@ async function watch(
   const interrupt = (): void =>
     controller.signal.aborted ? process.exit(130) : controller.abort();
   process.on("SIGINT", interrupt).on("SIGTERM", interrupt);
+  // Tools run in this process, and what one leaves behind must not end it in the middle of a call.
+  process.on("uncaughtException", (error) =>
+    timeline.line("warning", "red", `an error outside any call: ${maskSecrets(messageOf(error))}`),
+  );
   const watching = {
     ...listenerFor((item) => timeline.show(item)),
     signal: controller.signal,
@@ -132,6 +134,9 @@ async function watch(
       "dim",
     );
   }
+  // Only a warning, since one controls file may serve agents with different tools.
+  for (const problem of misfits(plan.controls, plan.tools))
+    timeline.line("warning", "yellow", invalid([problem]).message);
   timeline.line("run", "dim", runId);
   const store = invocation.store({ create: true });
   let outcome = await drive(plan, store, { ...first, ...watching });

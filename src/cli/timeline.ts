@@ -15,6 +15,7 @@ const FLAWS: Record<Flaw, string> = {
   cut_off: "the reply was cut off by the token limit",
   call_as_text: "the model wrote a tool call as text",
   too_many_calls: "the reply had more calls than limits.callsPerReply",
+  rounded_number: "the provider may have rounded a large number in a call",
 };
 
 const LOSSES = {
@@ -174,7 +175,7 @@ export class Timeline {
     this.#verdict(verdict);
   }
 
-  #result({ tool, status, value, verdict, via }: EventOf<"result">): void {
+  #result({ tool, status, value, verdict, via, unjudged }: EventOf<"result">): void {
     const shown = verdict?.decision === "deny" ? "(withheld)" : brief(verdict?.result ?? value);
     const label = { ok: "ran", not_run: "not run" }[status as string] ?? "failed";
     this.line(
@@ -182,6 +183,7 @@ export class Timeline {
       status === "ok" ? "green" : "red",
       `${tool} → ${shown}${via ? ` (from the ${via})` : ""}`,
     );
+    if (unjudged) this.line("unjudged", "red", `"failed" could not be evaluated: ${unjudged}`);
     this.#verdict(verdict, "the result");
   }
 

@@ -37,18 +37,24 @@ function describeRefusal({ decision, cause, message = "" }: Verdict): string {
 }
 
 function describeResult(event: EventOf<"result">, { isRepeated }: Call): Output {
-  const { status, verdict } = event;
+  const { status, verdict, unjudged } = event;
+  // To be told of a failure that may not be one invites a second payment.
+  const hasFailed = status !== "ok" && unjudged === undefined;
   if (verdict?.decision === "deny") {
-    const fate = status === "ok" ? "The call did run" : "The call did run and failed";
-    return failure(`${fate}, but its result is withheld. ${sentence(verdict.message)}`);
+    const fate = hasFailed ? "The call did run and failed" : "The call did run";
+    // A control's error can quote the very value that is being withheld.
+    const why = verdict.cause === "error" ? "It could not be checked." : sentence(verdict.message);
+    return failure(`${fate}, but its result is withheld. ${why}`);
   }
   const value = verdict?.result === undefined ? event.value : verdict.result;
   const lines = [status === "error" ? `The tool failed: ${show(value)}` : show(value)];
   if (value === null || lines[0]?.trim() === "") lines[0] = "The tool ran and returned nothing.";
-  if (status !== "ok" && isRepeated) lines.push("An earlier attempt may have taken effect.");
+  if (hasFailed && isRepeated) lines.push("An earlier attempt may have taken effect.");
+  if (unjudged !== undefined)
+    lines.push("(The call did run, but its success could not be checked.)");
   if (verdict?.changes) lines.push("(A rule edited this result.)", ...rewriteReasons(verdict));
   if (verdict?.decision === "steer") lines.push(guidance(verdict.message));
-  return { type: status === "ok" ? "text" : "error-text", value: lines.join("\n") };
+  return { type: hasFailed ? "error-text" : "text", value: lines.join("\n") };
 }
 
 /** Without this, a model reports what it proposed and not what ran. */
@@ -93,6 +99,8 @@ const FLAWS: Record<Flaw, string> = {
     "You wrote a tool call as text, so it was not run. Make it as a real tool call, or answer in words.",
   too_many_calls:
     "Your reply had more tool calls than limits.callsPerReply allows, so none was run. Make fewer at a time.",
+  rounded_number:
+    "A number in your tool call is too large to arrive exactly, so nothing was run. Send it as a string, in quotes.",
 };
 
 export function whySetAside({ flaw, verdict, parts }: EventOf<"reply">): string {

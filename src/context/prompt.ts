@@ -68,11 +68,16 @@ function renderReply(reply: EventOf<"reply">): PromptMessage[] {
   return [{ role: "assistant", content: saysSomething ? content : [...content, textPart("")] }];
 }
 
+/** A provider may take a text's metadata as a reference to the text as it first was. */
 function withText(parts: readonly Part[], text: string): Part[] {
+  const has = (wanted: Part["type"]): boolean => parts.some(({ type }) => type === wanted);
+  if (!has("call")) return [{ type: "text", text }];
   const first = parts.find(({ type }) => type === "text");
   return parts.flatMap((part): Part[] => {
     if (part.type !== "text") return [part];
-    return part === first ? [{ ...part, text }] : [];
+    // Reasoning that led to a call has to go back, and with the very items that followed it.
+    const metadata = has("reasoning") ? part.metadata : undefined;
+    return part === first ? [{ type: "text", text, metadata }] : [];
   });
 }
 

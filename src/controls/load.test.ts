@@ -68,6 +68,8 @@ test.each([
   ["a condition that is not one", ["args.n > vars.max", "1 + 1"], 5, /not true or false/],
   ["a bad placeholder", ["{{args.n}}", "{{arg.n}}"], 6, /Did you mean "args"/],
   ["an unquoted !", ["args.n > vars.max", '!called("x")'], 5, /single quotes/],
+  ["an unquoted ! and a space", ["args.n > vars.max", '! called("x")'], 5, /single quotes/],
+  ["a number that would be rounded", ["max: 10", "max: 1234567890123456789"], 1, /in quotes/],
   ["a look-ahead", ["args.n > vars.max", 'text.matches("(?=a)")'], 5, /RE2/],
   ["result at the wrong stage", ["args.n >", "result.n >"], 5, /at: result/],
   ["two verbs", ["    tool: book", "    deny: x"], 6, /two verbs, "deny" and "steer". Keep one/],

@@ -58,6 +58,10 @@ export class Situation {
     return this.#known.get(name) as Scope[Name];
   }
 
+  hasRead(name: Variable): boolean {
+    return this.#known.has(name);
+  }
+
   find(
     kind: "succeeded" | "attempted",
     tools: ToolNames,

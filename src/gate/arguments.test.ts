@@ -97,7 +97,7 @@ describe("large integers", () => {
   ])("are refused, never rounded, where it is not", async (input) => {
     const { ran, told } = await propose(input, raw);
     expect(ran).toEqual([]);
-    expect(told).toContain("7300000000000000123, too large a number");
+    expect(told).toMatch(/too large a number.*7300000000000000123/);
   });
 });
 
@@ -264,3 +264,11 @@ test("whatever is proposed, an allowed call fits its schema and a valid one is l
   await fc.assert(property, { seed: 1, numRuns: 500 });
   expect([...decisions].sort()).toEqual(["allow", "steer"]);
 });
+
+test.each([{ type: z.string() }, { city: { type: "string" } }])(
+  "a bare map of fields is not taken for a schema (%#)",
+  (input) => {
+    const tools = [{ name: "get", input, run() {} }];
+    expect(() => createGate({ tools })).toThrow(/not a map of fields. Wrap it/);
+  },
+);

@@ -28,16 +28,17 @@ export function isOversized({ keyword, data, params }: ErrorObject): boolean {
   return isNumeral && parseExactly(data).oversized.length > 0;
 }
 
-export function describeErrors(errors: readonly ErrorObject[]): string[] {
+/** `quote` words the offending value. */
+export function describeErrors(errors: readonly ErrorObject[], quote = given): string[] {
   // When no branch of a union fits, every property counts as unevaluated, which only misleads.
   const unions = errors.filter(({ keyword }) => keyword === "anyOf" || keyword === "oneOf");
   const failed = new Set(unions.map((union) => union.instancePath));
   return errors
     .filter((error) => error.keyword !== "unevaluatedProperties" || !failed.has(error.instancePath))
-    .map(describeError);
+    .map((error) => describeError(error, quote));
 }
 
-function describeError(error: ErrorObject): string {
+function describeError(error: ErrorObject, quote: typeof given): string {
   const { keyword, params, parentSchema, data } = error;
   const path = pointerToPath(error.instancePath);
   if (keyword === "required") return `${name([...path, params.missingProperty])} is required`;
@@ -48,7 +49,7 @@ function describeError(error: ErrorObject): string {
     return `${name([...path, key])} is not declared. ${mend}`;
   }
   if (isOversized(error)) {
-    return `${name(path)} is ${shorten(`${data}`, 60)}, too large a number to be held exactly`;
+    return `${name(path)} is too large a number to be held exactly${quote(data as Json)}`;
   }
   const wanted =
     keyword === "enum"
@@ -56,14 +57,18 @@ function describeError(error: ErrorObject): string {
       : keyword === "const"
         ? `must be ${JSON.stringify(params.allowedValue)}`
         : error.message;
-  return `${name(path)} ${wanted}${given(data as Json)}`;
+  return `${name(path)} ${wanted}${quote(data as Json)}`;
 }
 
-export function describeIssue({ path = [], message }: StandardSchemaV1.Issue, root: Json): string {
+export function describeIssue(
+  { path = [], message }: StandardSchemaV1.Issue,
+  root: Json,
+  quote = given,
+): string {
   const keys = path.map((part) => String(typeof part === "object" ? part.key : part));
   const value = valueAt(root, keys);
   if (value === undefined) return `${name(keys)} is required (${message})`;
-  return `${name(keys)}: ${message}${keys.length > 0 ? given(value) : ""}`;
+  return `${name(keys)}: ${message}${keys.length > 0 ? quote(value) : ""}`;
 }
 
 function name(path: readonly string[]): string {

@@ -2,13 +2,19 @@ import { messageOf } from "../base/errors.js";
 import { canonical, type Json, valueAt, withValueAt } from "../base/json.js";
 import { maskSecrets } from "../base/secrets.js";
 import { asCondition, type Rule } from "../controls/rule.js";
-import type { Situation } from "../controls/situation.js";
+import { Situation } from "../controls/situation.js";
+import type { Stage } from "../controls/types.js";
 import type { Change, Grounds, Match, Verdict } from "./verdict.js";
 
 /** Puts controls to one step, and weighs what they say. */
 export class Findings {
   readonly matches: Match[] = [];
   readonly changes: Change[] = [];
+  readonly #stage: Stage;
+
+  constructor(stage: Stage) {
+    this.#stage = stage;
+  }
 
   async judge(rules: readonly Rule[], situation: Situation): Promise<void> {
     for (const rule of rules) await this.#try(rule, situation, () => true);
@@ -21,7 +27,13 @@ export class Findings {
       const changes: Change[] = [];
       let draft = value;
       for (const { path, value: evaluate } of rule.rewrites) {
-        const to = await evaluate(situation);
+        const watched = new Situation(situation.subject, situation.facts);
+        const to = await evaluate(watched);
+        situation.replyReads += watched.replyReads;
+        const isJsonResult = this.#stage === "result" && typeof value === "object" && value;
+        if (path === "text" && isJsonResult && watched.hasRead("text")) {
+          throw new Error("this result is JSON, so it has no one text to rewrite. Name a field");
+        }
         const isWhole =
           path === "text" &&
           situation.subject.at !== "call" &&
@@ -72,7 +84,7 @@ export class Findings {
     this.matches.push(match);
   }
 
-  /** `deny` beats `steer`, which beats a control's failure, which beats `ask`. */
+  /** `deny` beats `steer`, which beats `ask`. A control's failure beats all that would let the step by. */
   verdict(standing: Omit<Grounds, "controls">): Verdict {
     if (this.matches.length === 0) return { decision: "allow", controls: [], ...standing };
     const enforced = this.matches.filter(({ shadow, verb }) => !shadow && verb !== "observe");
@@ -95,7 +107,9 @@ export class Findings {
         .join("\n");
       return message ? { decision: "deny", message, cause: "error", ...grounds } : undefined;
     };
-    const objection = from("deny") ?? from("steer") ?? fromFailures() ?? from("ask");
+    const doesSteerRefuse = this.#stage === "call" || this.#stage === "reply";
+    const refusal = from("deny") ?? (doesSteerRefuse ? from("steer") : undefined);
+    const objection = refusal ?? fromFailures() ?? from("steer") ?? from("ask");
     return objection ?? { decision: "allow", ...grounds };
   }
 }

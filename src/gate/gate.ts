@@ -84,7 +84,7 @@ export class Gate {
       return { verdict: { ...refusal("deny", "scope", message), args: first.args } };
     }
 
-    const findings = new Findings();
+    const findings = new Findings("call");
     const { rewriting, judging } = controls.applicable("call", name);
     const seeing = ({ args }: Valid): Situation =>
       new Situation({ at: "call", tool: name, args }, facts);
@@ -146,7 +146,7 @@ export class Gate {
     const { rewriting, judging } = this.settings.controls.applicable("result", call.tool);
     const seeing = (result: Json): Situation =>
       new Situation({ at: "result", ...call, result }, facts);
-    const findings = new Findings();
+    const findings = new Findings("result");
     let { result } = call;
     for (const rule of rewriting) {
       const before = asResult(result);
@@ -159,7 +159,7 @@ export class Gate {
 
   async text(at: "input" | "reply", given: string, facts: Facts): Promise<Verdict> {
     const { rewriting, judging } = this.settings.controls.applicable(at);
-    const findings = new Findings();
+    const findings = new Findings(at);
     let text = given;
     for (const rule of rewriting) {
       text = `${await findings.rewrite(rule, new Situation({ at, text }, facts), text)}`;
@@ -168,18 +168,19 @@ export class Gate {
     return findings.verdict({ text });
   }
 
-  /** Whether a `failed` expression counts this result as a failure. In doubt, it is one. */
-  async hasFailed(
+  /** Whether a `failed` expression counts this result as a failure. In doubt it does, and says why. */
+  async statusOf(
     call: { tool: string; args: JsonObject; result: Json },
     facts: Facts,
-  ): Promise<boolean> {
+  ): Promise<{ status: "ok" | "failed"; unjudged?: string }> {
     try {
       for (const failed of this.settings.controls.failed) {
-        if (asCondition(await failed(new Situation({ at: "result", ...call }, facts)))) return true;
+        if (asCondition(await failed(new Situation({ at: "result", ...call }, facts))))
+          return { status: "failed" };
       }
-      return false;
-    } catch {
-      return true;
+      return { status: "ok" };
+    } catch (error) {
+      return { status: "failed", unjudged: maskSecrets(messageOf(error)) };
     }
   }
 

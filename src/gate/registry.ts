@@ -47,11 +47,22 @@ const schemaShape = z.custom<Schema>(
   "must be a JSON Schema or a Standard Schema, such as z.object({})",
 );
 
+const SHAPING =
+  /^(type|properties|patternProperties|additionalProperties|allOf|anyOf|oneOf|\$ref)$/;
+
+/** A bare map of fields is a valid JSON Schema, but one that declares no argument. */
+const inputShape = schemaShape.refine((schema) => {
+  if (Object(schema) !== schema || isStandard(schema)) return true;
+  const keys = Object.keys(schema);
+  const hasLibraryField = Object.values(schema).some((value) => "~standard" in Object(value));
+  return !hasLibraryField && (keys.length === 0 || keys.some((key) => SHAPING.test(key)));
+}, 'must be one schema, not a map of fields. Wrap it in z.object(), or { type: "object", properties }');
+
 const toolShape = fields(
   {
     name: identifier,
     description: z.string().optional(),
-    input: schemaShape,
+    input: inputShape,
     output: schemaShape.optional(),
     effect: z.enum(["read", "idempotent", "write"]).optional(),
     scopes: z.array(words).optional(),

@@ -35,9 +35,9 @@ export async function checkStep(
   };
   for (const [index, past] of (step.history ?? []).entries()) {
     const call = { tool: past.tool, args: past.args ?? {}, result: past.result ?? null };
-    const failed = await gate.hasFailed(call, facts);
+    const { status } = await gate.statusOf(call, facts);
     facts.history.start(`${index}`, call.tool, call.args);
-    facts.history.finish(`${index}`, call.result, !failed);
+    facts.history.finish(`${index}`, call.result, status === "ok");
   }
   if (at === "input" || at === "reply") return gate.text(at, text, facts);
   if (tool === undefined) {

@@ -65,15 +65,17 @@ export function recordedValidator({
 }
 
 export function outputValidator(schema: Schema): OutputValidator {
+  // The result is withheld, so the complaint must not quote it.
+  const unquoted = (): string => "";
   if (isStandard(schema)) {
     return async (value, json) => {
       const { issues } = await schema["~standard"].validate(value);
-      return issues && invalid(issues.map((issue) => describeIssue(issue, json)));
+      return issues && invalid(issues.map((issue) => describeIssue(issue, json, unquoted)));
     };
   }
   const validate = compile(toJson(schema) as JsonObject, "output");
   return async (_value, json) =>
-    validate(json) ? undefined : invalid(describeErrors(validate.errors ?? []));
+    validate(json) ? undefined : invalid(describeErrors(validate.errors ?? [], unquoted));
 }
 
 export function isStandard(schema: Schema): schema is StandardSchemaV1 {

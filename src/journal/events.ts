@@ -50,6 +50,8 @@ export type EventBody =
       value: Json;
       /** With `invalid`: what the tool did return, if that can be stored. */
       returned?: Json;
+      /** With `failed`: why the `failed` expression could not be evaluated. */
+      unjudged?: string;
       verdict?: Verdict;
       /** Who supplied it, if the tool's `run` did not. */
       via?: "reconcile" | "person";
@@ -104,7 +106,7 @@ export interface CallPart {
 }
 
 /** Why a reply was set aside whole: nothing in it runs, and it is not an answer. */
-export type Flaw = "cut_off" | "call_as_text" | "too_many_calls";
+export type Flaw = "cut_off" | "call_as_text" | "too_many_calls" | "rounded_number";
 
 /**
  * Only `ok` counts for `called()`.

@@ -2,12 +2,20 @@ import type { Problem } from "../base/errors.js";
 import { nameMatcher } from "../base/globs.js";
 import type { Path } from "../base/json.js";
 import { suggest } from "../base/words.js";
+import type { ControlSet } from "../controls/control-set.js";
 import type { Rule } from "../controls/rule.js";
 import { canHave } from "../gate/json-schema.js";
 import type { RegisteredTool } from "../gate/registry.js";
 
-/** The tools and arguments that `rule` names and the agent does not have. Such a rule never fires. */
-export function misfits(rule: Rule, tools: readonly RegisteredTool[]): Problem[] {
+/** The tools and arguments that controls name and the agent does not have. Such a rule never fires. */
+export function misfits(
+  { rules }: ControlSet,
+  tools: ReadonlyMap<string, RegisteredTool>,
+): Problem[] {
+  return rules.flatMap((rule) => misfitsOf(rule, [...tools.values()]));
+}
+
+function misfitsOf(rule: Rule, tools: readonly RegisteredTool[]): Problem[] {
   const problems = new Map<string, Problem>();
   const report = (path: Path, message: string): void => {
     problems.set(message, rule.source.problem(path, `${rule.name}: ${message}`));

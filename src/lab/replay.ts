@@ -175,11 +175,7 @@ async function verdicts(
       const subject = { tool: event.tool, args: intent.args, result: event.value };
       const facts = state.facts(at, { call: event.call });
       const didReturn = event.status === "ok" || event.status === "failed";
-      const status = didReturn
-        ? (await gate.hasFailed(subject, facts))
-          ? "failed"
-          : "ok"
-        : event.status;
+      const { status } = didReturn ? await gate.statusOf(subject, facts) : event;
       const replayed = { status, ...gist(forEvent(await gate.result(subject, facts))) };
       return [
         [`the result of ${event.tool}`, { status: event.status, ...gist(event.verdict) }, replayed],

@@ -10,7 +10,7 @@ import type {
 } from "@ai-sdk/provider";
 import { withSignal } from "../base/deadline.js";
 import { messageOf } from "../base/errors.js";
-import { type JsonObject, toJson } from "../base/json.js";
+import { type JsonObject, mayHaveBeenRounded, toJson } from "../base/json.js";
 import type { ToolSpec } from "../context/request.js";
 import { type Model, ModelFailure, type ModelPart, type ModelReply } from "../run/model.js";
 import { plainSchema, strictSchema } from "./provider-schema.js";
@@ -50,6 +50,8 @@ export function fromLanguageModel(given: LanguageModel, settings: ModelSettings)
   const model = given as unknown as LanguageModelV3;
   const { allowMissingFinish = false, strictSchemas, ...passed } = settings;
   const isStrict = strictSchemas ?? /^openai\.(chat|responses)$/.test(model.provider);
+  // APIs in OpenAI's style send arguments as text. For the others, the provider's package parses them.
+  const keepsDigits = /^(?!google).*\.(chat|responses)$|^scripted$/.test(model.provider);
   const converted = new WeakMap<readonly ToolSpec[], LanguageModelV3FunctionTool[]>();
   return {
     name: `${model.provider}/${model.modelId}`,
@@ -66,7 +68,13 @@ export function fromLanguageModel(given: LanguageModel, settings: ModelSettings)
         const generated = onChunk
           ? await collect((await model.doStream(options)).stream, onChunk, deadline.signal)
           : await model.doGenerate(options);
-        return toReply(generated, allowMissingFinish);
+        const reply = toReply(generated, allowMissingFinish);
+        if (
+          !keepsDigits &&
+          reply.parts.some((part) => part.type === "call" && mayHaveBeenRounded(part.input))
+        )
+          reply.isRounded = true;
+        return reply;
       } catch (error) {
         throw classify(error);
       }
@@ -133,7 +141,7 @@ function toReply(
   const hasCalls = parts.some(({ type }) => type === "call");
   const isMissing = (unified === "other" || unified === "error") && !raw;
   const isNormal =
-    unified === "stop" ||
+    (unified === "stop" && raw !== "pause_turn") ||
     (unified === "tool-calls" && hasCalls) ||
     (isMissing && allowMissingFinish);
   const finish =

@@ -46,7 +46,7 @@ export function modelNamed(
   if (baseUrl !== undefined) checkBaseUrl(baseUrl);
   else if (provider === "compatible") {
     throw new Error(
-      `${name} needs its server's address. Set baseUrl, --base-url or REINS_BASE_URL.`,
+      `${name} needs its server's address. Set baseUrl, or on the command line --base-url or REINS_BASE_URL.`,
     );
   }
   let loaded: Promise<Model> | undefined;

@@ -1,4 +1,4 @@
-import { isObject, type JsonObject } from "../base/json.js";
+import { isObject, type Json, type JsonObject } from "../base/json.js";
 import { mapSubschemas, referredTo } from "../gate/json-schema.js";
 
 // A provider's schema only guides generation. The gate validates against the tool's own.
@@ -24,8 +24,59 @@ export function plainSchema(root: JsonObject): JsonObject {
     }
     return { ...plain, $ref: `#/$defs/${names.get(pointer)}` };
   };
-  const plain: JsonObject = { type: "object", properties: {}, ...simplify(root) };
+  const plain: JsonObject = {
+    type: "object",
+    properties: {},
+    ...simplify(withoutCombination(root)),
+  };
   return names.size === 0 ? plain : { ...plain, $defs: { ...Object(plain.$defs), ...moved } };
+}
+
+/** Providers refuse a combination at the root, so its parts become one object that admits them all. */
+function withoutCombination(root: JsonObject): JsonObject {
+  const merge = (schema: Json, seen: Json[]): Outline => {
+    if (!isObject(schema) || seen.includes(schema)) return { properties: [], required: [] };
+    const outlines = (...parts: (Json | undefined)[]): Outline[] =>
+      parts.flatMap((part) => part ?? []).map((part) => merge(part, [...seen, schema]));
+    const all = outlines(schema.allOf, referredTo(schema, root));
+    const any = outlines(schema.anyOf, schema.oneOf);
+    const common = any[0]?.required.filter((name) =>
+      any.every(({ required }) => required.includes(name)),
+    );
+    return {
+      properties: [
+        ...Object.entries<Json>(Object(schema.properties)),
+        ...[...all, ...any].flatMap(({ properties }) => properties),
+      ],
+      required: [
+        schema.required ?? [],
+        common ?? [],
+        ...all.map(({ required }) => required),
+      ].flat(),
+    };
+  };
+  const { allOf, anyOf, oneOf, $ref, not, unevaluatedProperties, ...rest } = root;
+  if (!(allOf ?? anyOf ?? oneOf ?? $ref ?? not)) return root;
+  const { properties, required } = merge(root, []);
+  const choicesFor = (name: string): Json => {
+    const texts = properties
+      .filter(([key]) => key === name)
+      .map(([, value]) => JSON.stringify(value));
+    const choices: Json[] = [...new Set(texts)].map((text) => JSON.parse(text));
+    return choices.length === 1 ? (choices[0] as Json) : { anyOf: choices };
+  };
+  return {
+    ...rest,
+    properties: Object.fromEntries(properties.map(([name]) => [name, choicesFor(name)])),
+    required: [...new Set(required)],
+    // It says less than the tool's own, so strict mode must not hold the model to it.
+    additionalProperties: true,
+  };
+}
+
+interface Outline {
+  properties: [name: string, schema: Json][];
+  required: Json[];
 }
 
 const STRICT_KEYWORDS = new Set(
@@ -50,7 +101,7 @@ const DISPENSABLE = [
  * nullable, and the gate drops that null again. Undefined if the schema cannot be put that way.
  */
 export function strictSchema(root: JsonObject): JsonObject | undefined {
-  let isPossible = root.anyOf === undefined && root.$ref === undefined;
+  let isPossible = true;
   const convert = (schema: JsonObject): JsonObject => {
     const strict = mapSubschemas(schema, convert);
     for (const keyword of DISPENSABLE) delete strict[keyword];

@@ -70,6 +70,7 @@ describe.each([
       );
       const tools = [
         spy("book", { input: z.object({ guests: z.int(), note: z.string().optional() }) }),
+        spy("either", { input: z.union([z.object({ a: z.string() }), z.object({ b: z.int() })]) }),
         spy("tree", { input: Part, run: () => "half \udc00" }),
       ];
       const controls = [
@@ -275,4 +276,44 @@ test.each([
   [{ model: "recorded/absent.json" }, /no such file/],
 ])("%j is refused when the agent is made", (options, message) => {
   expect(() => make(options)).toThrow(message);
+});
+
+test("a union of argument sets is offered as one object, and still enforced as a union", async () => {
+  const input = z.discriminatedUnion("by", [
+    z.object({ by: z.literal("id"), id: z.int() }),
+    z.object({ by: z.literal("name"), name: z.string() }),
+  ]);
+  const find = spy("find", { input });
+  const calls = [call("find", { by: "id", name: "x" }), call("find", { by: "id", id: 1 })];
+  const server = await serve(anthropic([{ calls }, { text: "end" }]));
+  await make({ model: "anthropic/claude-sonnet-4-5", baseUrl: server.url, tools: [find] }).run(
+    "go",
+  );
+  expect(server.bodies[0].tools[0].input_schema).toMatchObject({
+    properties: { by: { anyOf: [{ const: "id" }, { const: "name" }] }, id: {}, name: {} },
+    required: ["by"],
+  });
+  expect(runs(find)).toEqual([{ by: "id", id: 1 }]);
+});
+
+test.each([
+  ["anthropic/claude-sonnet-4-5", anthropic],
+  ["google/gemini-3-pro", google],
+])("a number that the package for %s may have rounded is not run", async (model, protocol) => {
+  // Once parsed, the digits that the model wrote are gone, so the mock need not send them.
+  const digits = "7300000000000000123";
+  const close = spy("close");
+  const replies = [Number(digits), digits].map((id) => ({ calls: [call("close", { id })] }));
+  const server = await serve(protocol([...replies, { text: "end" }]));
+  await make({ model, baseUrl: server.url, tools: [close] }).run("go");
+  expect(JSON.stringify(server.bodies[1])).toContain("Send it as a string");
+  expect(runs(close)).toEqual([{ id: digits }]);
+});
+
+test("a rewritten reply goes back to OpenAI as rewritten, not by reference", async () => {
+  const server = await serve(responses([{ text: "It is 1234." }, { text: "end" }]));
+  const controls = [{ name: "hide", at: "reply", rewrite: { text: '"It is hidden."' } }];
+  const made = make({ model: "openai/gpt-5", baseUrl: server.url, controls });
+  for (const message of ["one", "two"]) await made.run(message, { id: "r" });
+  expect(JSON.stringify(server.bodies[1].input)).toContain("It is hidden.");
 });

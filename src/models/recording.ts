@@ -1,4 +1,4 @@
-import { accessSync, constants, mkdirSync, renameSync, writeFileSync } from "node:fs";
+import { accessSync, constants, mkdirSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { z } from "zod";
 import { invalid, messageOf } from "../base/errors.js";
@@ -44,6 +44,7 @@ export function recordTo(file: string, model: Model): Model {
   try {
     mkdirSync(dirname(file), { recursive: true });
     accessSync(dirname(file), constants.W_OK);
+    if (statSync(file, { throwIfNoEntry: false })?.isDirectory()) throw new Error("it is a folder");
   } catch (error) {
     throw invalid([{ message: `Cannot record to ${file}: ${messageOf(error)}. Check the path.` }]);
   }

@@ -1,9 +1,12 @@
 import { isObject, type Json, tryParse } from "../base/json.js";
 import type { ModelPart } from "./model.js";
 
+type WrittenCall = Extract<ModelPart, { type: "call" }>;
+
 /** The wrappers that models put around such a call. */
 const OPENING = /^(?:```(?:json)?|<tool_call>|<\|python_tag\|>|\[TOOL_CALLS\])/;
 const CLOSING = /(?:```|<\/tool_call>)$/;
+const BETWEEN = /<\/tool_call>\s*<tool_call>/;
 
 /** Whether a reply that starts with `text` could still turn out to be a call. */
 export function mayBeCall(text: string): boolean {
@@ -11,18 +14,20 @@ export function mayBeCall(text: string): boolean {
 }
 
 /** The calls that `text` spells out, if it is nothing else. A call quoted among words is not one. */
-export function callsIn(text: string): Extract<ModelPart, { type: "call" }>[] {
+export function callsIn(text: string, isOffered: (tool: string) => boolean): WrittenCall[] {
   if (!mayBeCall(text)) return [];
-  const items = [tryParse(text.trim().replace(OPENING, "").replace(CLOSING, "")) ?? []].flat();
-  const calls = items.flatMap(asCall);
+  const blocks = text.trim().replace(OPENING, "").replace(CLOSING, "").split(BETWEEN);
+  const items = blocks.flatMap((block) => tryParse(block) ?? null);
+  const calls = items.flatMap((item) => asCall(item, isOffered));
   return calls.length === items.length ? calls : [];
 }
 
-function asCall(item: Json): Extract<ModelPart, { type: "call" }>[] {
+function asCall(item: Json, isOffered: (tool: string) => boolean): WrittenCall[] {
   const call = isObject(item) && isObject(item.function) ? item.function : item;
   if (!isObject(call) || typeof call.name !== "string") return [];
   const { name, arguments: args, parameters, id, type, ...rest } = call;
-  const input = args ?? parameters;
+  // Plenty of honest JSON has a name and parameters.
+  const input = args ?? (isOffered(name) ? parameters : undefined);
   if (input === undefined || Object.keys(rest).length > 0) return [];
   const text = typeof input === "string" ? input : JSON.stringify(input);
   return [{ type: "call", wireId: "", tool: name, input: text }];

@@ -115,7 +115,7 @@ function failureIn(
   }
   const message = rawFinish
     ? `the reply ended abnormally (${rawFinish})`
-    : "the reply ended with no finish reason. If this server never sends one, set modelSettings.allowMissingFinish";
+    : "the reply ended with no finish reason. Check the base URL, or if this server never sends one, set modelSettings.allowMissingFinish";
   return { message, mayPass: true, usage };
 }
 

@@ -162,19 +162,24 @@ describe("a reply that is not what it seems", () => {
 
   const written = '{"name":"count_stock","arguments":{"sku":"K9"}}';
 
-  test.each([written, `\`\`\`json\n${written}\n\`\`\``, `<tool_call>[${written}]</tool_call>`])(
-    "is asked for again when it is a call written as text (%#)",
-    async (text) => {
-      const tool = spy("count_stock");
-      const { agent, heard } = scripted([text, "Nine."], { tools: [tool] });
-      const items = await collect(agent.stream("go"));
-      expect(items.filter(({ type }) => type === "text")).toEqual([
-        { type: "text", text: "Nine." },
-      ]);
-      expect(runs(tool)).toEqual([]);
-      expect(heard(1)[0]).toContain("wrote a tool call as text");
-    },
-  );
+  test.each([
+    written,
+    `\`\`\`json\n${written}\n\`\`\``,
+    `<tool_call>[${written}]</tool_call>`,
+    `<tool_call>${written}</tool_call>\n`.repeat(2),
+  ])("is asked for again when it is a call written as text (%#)", async (text) => {
+    const tool = spy("count_stock");
+    const { agent, heard } = scripted([text, "Nine."], { tools: [tool] });
+    const items = await collect(agent.stream("go"));
+    expect(items.filter(({ type }) => type === "text")).toEqual([{ type: "text", text: "Nine." }]);
+    expect(runs(tool)).toEqual([]);
+    expect(heard(1)[0]).toContain("wrote a tool call as text");
+  });
+
+  test("is an answer when it is JSON that only has a name and parameters", async () => {
+    const job = '{"name":"build-job","parameters":{"branch":"main"}}';
+    expect((await scripted([job], { tools: [spy("act")] }).agent.run("go")).output).toBe(job);
+  });
 
   test("can be recovered and gated, but never from inside an explanation", async () => {
     const tool = spy("count_stock");

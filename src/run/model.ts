@@ -21,6 +21,8 @@ export interface ModelReply {
   finish: "stop" | "length" | "content_filter" | "abnormal";
   /** The provider's own word for it. */
   rawFinish?: string;
+  /** Set if the provider may have changed the digits of a number in a call. */
+  isRounded?: true;
   usage?: { inputTokens: number; outputTokens: number };
 }
 

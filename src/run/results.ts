@@ -53,8 +53,7 @@ async function report(run: Run, { call, tool, args }: Intent, found: Found): Pro
   const now = Date.now();
   const facts = run.state.facts(now, { call });
   const subject = { tool, args, result: found.value };
-  const hasFailed = found.status === "ok" && (await gate.hasFailed(subject, facts));
+  const judged = found.status === "ok" && (await gate.statusOf(subject, facts));
   const verdict = forEvent(await gate.result(subject, facts));
-  const status = hasFailed ? "failed" : found.status;
-  run.journal.add({ type: "result", call, tool, ...found, status, verdict }, now);
+  run.journal.add({ type: "result", call, tool, ...found, ...judged, verdict }, now);
 }

@@ -2,6 +2,7 @@ import type { Stopper } from "../base/deadline.js";
 import type { JsonObject } from "../base/json.js";
 import type { Prompt } from "../context/prompt.js";
 import type { ToolSpec } from "../context/request.js";
+import type { ControlSet } from "../controls/control-set.js";
 import type { Actor } from "../controls/types.js";
 import type { Gate } from "../gate/gate.js";
 import type { RegisteredTool } from "../gate/registry.js";
@@ -22,6 +23,7 @@ export interface Plan {
   readonly tools: ReadonlyMap<string, RegisteredTool>;
   /** Tools' names by the names that the model knows them by. */
   readonly namesOnWire: ReadonlyMap<string, string>;
+  readonly controls: ControlSet;
   readonly done: readonly DoneRule[];
   readonly limits: SettledLimits;
   readonly price: Price | undefined;

@@ -25,11 +25,14 @@ function inspect({ plan, equipment }: Run, reply: ModelReply): { parts: ModelPar
   let { parts } = reply;
   const countCalls = (): number => parts.filter(({ type }) => type === "call").length;
   if (reply.finish === "length") return { parts, flaw: "cut_off" };
+  if (reply.isRounded) return { parts, flaw: "rounded_number" };
   if (countCalls() === 0 && equipment.specs.length > 0) {
-    const written = callsIn(parts.map((part) => (part.type === "text" ? part.text : "")).join(""));
-    const areOffered = written.every(({ tool }) =>
-      equipment.specs.some(({ name }) => name === tool),
+    const isOffered = (tool: string): boolean => equipment.specs.some(({ name }) => name === tool);
+    const written = callsIn(
+      parts.map((part) => (part.type === "text" ? part.text : "")).join(""),
+      isOffered,
     );
+    const areOffered = written.every(({ tool }) => isOffered(tool));
     if (written.length > 0) {
       if (!plan.recoverCalls || !areOffered) return { parts, flaw: "call_as_text" };
       parts = [...parts.filter(({ type }) => type !== "text"), ...written];

@@ -10,8 +10,8 @@ import { Ledger } from "./ledger.mjs";
 const LEASE = "100ms";
 /** Workers that share the database at any time. */
 const LANES = 2;
-/** Milliseconds from a worker's first request. Long enough to cover start-up and several steps. */
-const LONGEST_LIFE = 250;
+/** In milliseconds: enough for several steps. */
+const LONGEST_LIFE = 200;
 const LONGEST_LEDGER_DELAY = 6;
 
 const turnsOf = (tools) =>
@@ -110,9 +110,13 @@ async function supervise(location, isDoomed, handlers) {
     timeout: 120_000,
   });
   const serving = [];
+  // Most clocks start with the first event, or on a slow machine every kill would land in start-up.
+  let trigger = isDoomed && (Math.random() < 0.25 ? "ready" : "event");
   worker.on("message", ({ type, body, request }) => {
-    if (type === "ready" && isDoomed)
+    if (type === trigger) {
+      trigger = false;
       setTimeout(() => worker.kill("SIGKILL"), Math.random() * LONGEST_LIFE);
+    }
     // The callback takes the error of writing to a worker that has just been killed.
     const reply = (answer) => request && worker.send({ request, answer }, () => {});
     serving.push(Promise.resolve(handlers[type](body)).then(reply));
