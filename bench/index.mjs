@@ -15,6 +15,7 @@ function table(title, header, rows) {
 function ratio(what, value, { least = 0, most = Infinity }) {
   const target = least ? `at least ${least}` : `at most ${most}`;
   const fate = value >= least && value <= most ? "met" : "MISSED";
+  if (fate !== "met") process.exitCode = 1;
   console.log(`- ${what}: ${value.toFixed(2)} (target ${target}: ${fate})`);
 }
 
@@ -101,7 +102,8 @@ for (const name of Object.keys(TABLES).filter((key) => asked.length === 0 || ask
   if (name === "postgres" && !process.env.REINS_TEST_POSTGRES) {
     // Only this table needs a server, so the others run on a machine with nothing but Node.
     const again = [process.execPath, fileURLToPath(import.meta.url), name];
-    process.exit(spawnSync("scripts/with-postgres.sh", again, { stdio: "inherit" }).status ?? 1);
+    const { status } = spawnSync("scripts/with-postgres.sh", again, { stdio: "inherit" });
+    process.exit(status === 0 ? process.exitCode : 1);
   }
   await TABLES[name]();
 }

@@ -41,7 +41,7 @@ export async function postgres(steps) {
 
 const stopped = new Map();
 
-/** From a closed database that holds `steps` steps to the answer, which is one step later. */
+/** From a newly opened database that holds `steps` steps to the answer, which is one step later. */
 export async function resume(steps) {
   if (!stopped.has(steps)) {
     await onDisk(async (path) => {
@@ -51,11 +51,12 @@ export async function resume(steps) {
       stopped.set(steps, readFileSync(path));
     });
   }
-  return onDisk((path) => {
+  return onDisk(async (path) => {
     writeFileSync(path, stopped.get(steps), { flush: true });
     const work = workload(steps + 1, steps);
-    const bench = agentFor(work, steps + 1, path);
-    return work.time(() => bench.resume("long")).finally(() => bench.close());
+    const store = await opened(path);
+    const bench = agentFor(work, steps + 1, store);
+    return work.time(() => bench.resume("long")).finally(() => store.close());
   });
 }
 

@@ -24,6 +24,7 @@ import {
   type ResumeOptions,
   type RunOptions,
   reasonShape,
+  replayShape,
   resumeShape,
   runShape,
   settleShape,
@@ -46,8 +47,11 @@ export interface Agent {
   follow(id: string, options?: { after?: number; signal?: AbortSignal }): AsyncIterable<StreamItem>;
   /** The run's journal, checked against its hash chain. */
   events(id: string): Promise<RunEvent[]>;
-  /** Puts a recorded run to this agent's gate and limits. No model or tool is called. */
-  replay(run: string | readonly RunEvent[]): Promise<ReplayReport>;
+  /** Puts a run to this agent's gate and limits, or to the recorded ones. No model or tool is called. */
+  replay(
+    run: string | readonly RunEvent[],
+    options?: { asRecorded?: boolean },
+  ): Promise<ReplayReport>;
 
   /** What this agent's runs are waiting for. */
   approvals(): Promise<PendingItem[]>;
@@ -62,7 +66,7 @@ export interface Agent {
     id: string,
     answer: "not_run" | (({ result: unknown } | { notRun: true }) & { actor?: Actor }),
   ): Promise<PendingItem>;
-  /** Stops the run, in whatever process. Gives its outcome, which is unchanged if it had ended. */
+  /** Stops the run, in whatever process, and drops its queue. Gives its outcome, which is unchanged if it had ended. */
   cancel(id: string, options?: { actor?: Actor; reason?: string }): Promise<Outcome>;
   /** Closes the store, unless it was passed in already open. A process can also just exit. */
   close(): Promise<void>;
@@ -133,7 +137,13 @@ function assemble(blueprint: Blueprint, given: Store | string | undefined): Agen
       drive(plan, store, { runId: runId(id), ...checked(resumeShape, options) }),
     follow: (id, options = {}) => follow(store, runId(id), checked(followShape, options)),
     events,
-    replay: async (run) => replay(typeof run === "string" ? await events(run) : run, plan),
+    async replay(run, options = {}) {
+      const { asRecorded } = checked(replayShape, options);
+      return replay(
+        typeof run === "string" ? await events(run) : run,
+        asRecorded ? undefined : plan,
+      );
+    },
 
     approvals: async () => (await pendingItems(store)).filter((item) => item.agent === plan.agent),
     async approve(id, options = {}) {

@@ -133,6 +133,7 @@ export const runShape = fields({
   messageId: identifier.optional(),
 });
 export const followShape = fields({ after: z.int().min(0).optional(), signal });
+export const replayShape = fields({ asRecorded: z.boolean().optional() });
 export const approveShape = fields({ actor, args: jsonObject.optional() });
 export const reasonShape = fields({ actor, reason: z.string().optional() });
 export const settleShape = fields({

@@ -20,7 +20,7 @@ export function describeCall({ terminal }: Invocation, item: WaitingItem): void 
   );
   const facts = [
     `${tool} ${JSON.stringify(args)}`,
-    reason,
+    ...reason.split("\n"),
     by && `The approver needs the scope ${by.join(" and ")}.`,
     expiresAt && `It expires at ${new Date(expiresAt).toISOString()}.`,
     idempotencyKey && `Its idempotency key was ${idempotencyKey}.`,
@@ -95,7 +95,7 @@ async function answer(
 ): Promise<number> {
   const actor = decider(flags.actor);
   const item = await decide(invocation.store(), id, given, actor);
-  invocation.terminal.result({ ...item, ...given, actor }, () => {
+  invocation.terminal.result({ ...item, ...given, args: item.args, actor }, () => {
     const what = "via" in given ? "settled" : given.answer;
     invocation.terminal.say(
       `The call to ${item.tool} is ${what}. To go on: ${invocation.command("resume", quoted(item.runId))}`,

@@ -6,7 +6,8 @@ import { count } from "../base/words.js";
 import { readEvents } from "../journal/chain.js";
 import type { RunEvent } from "../journal/events.js";
 import { follow, withText } from "../journal/follow.js";
-import { findRun } from "../journal/read.js";
+import { isExpired } from "../journal/outcome.js";
+import { findRun, listedItems } from "../journal/read.js";
 import type { RunRow } from "../journal/store.js";
 import { replay as replayEvents } from "../lab/replay.js";
 import type { Plan } from "../run/run.js";
@@ -45,15 +46,20 @@ function hasMail({ inboxLength, inboxRead }: RunRow): boolean {
   return inboxLength > inboxRead;
 }
 
+function noteOn(row: RunRow): string {
+  if (row.isLeased) return "";
+  if (row.status === "running") return " (no owner: resume it)";
+  if (hasMail(row)) return " (has news: resume it)";
+  try {
+    return listedItems(row).some(isExpired) ? " (expired: resume it)" : "";
+  } catch {
+    return " (damaged)";
+  }
+}
+
 function cellsOf(row: RunRow): string[] {
-  const isOrphaned = row.status === "running" && !row.isLeased;
-  const note = isOrphaned
-    ? " (no owner: resume it)"
-    : hasMail(row) && !row.isLeased
-      ? " (has news: resume it)"
-      : "";
   const updated = new Date(row.updatedAt).toISOString().replace(/\.\d+/, "");
-  return [row.id, row.agent, `${row.status}${note}`, `${row.steps}`, updated];
+  return [row.id, row.agent, `${row.status}${noteOn(row)}`, `${row.steps}`, updated];
 }
 
 export async function show(

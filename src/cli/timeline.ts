@@ -19,10 +19,13 @@ const FLAWS: Record<Flaw, string> = {
 };
 
 const LOSSES = {
-  crash: "the process died",
+  crash: "the process died, or lost its store",
   timeout: "it timed out",
   interrupted: "it was interrupted",
+  error: "repeating it failed",
 };
+
+const SOURCES = { reconcile: "its reconcile", person: "a person", harness: "Reins" };
 
 const REFUSALS = {
   deny: ["denied", "red"],
@@ -117,10 +120,18 @@ export class Timeline {
         this.#result(event);
         break;
       case "lost":
-        this.line("unknown", "yellow", `${event.tool} gave no result: ${LOSSES[event.why]}`);
+        this.line(
+          "unknown",
+          "yellow",
+          `${event.tool} gave no result: ${LOSSES[event.why]}${event.error ? ` (${event.error})` : ""}`,
+        );
         break;
       case "not_run":
-        this.line("not run", "yellow", `${event.tool} did not take effect, says the ${event.via}`);
+        this.line(
+          "not run",
+          "yellow",
+          `${event.tool} did not take effect, says ${SOURCES[event.via]}`,
+        );
         break;
       case "waiting":
         if (event.kind === "in_doubt")
@@ -139,6 +150,11 @@ export class Timeline {
         break;
       case "cancel":
         this.line("cancel", "red", `asked for${event.actor ? ` by ${event.actor.id}` : ""}`);
+        if (event.dropped)
+          this.line("dropped", "red", count(event.dropped.length, "queued message"));
+        break;
+      case "superseded":
+        this.line("set aside", "yellow", "the calls that had not started, for a new message");
         break;
       case "outcome":
         this.outcome(event);
@@ -181,7 +197,7 @@ export class Timeline {
     this.line(
       label,
       status === "ok" ? "green" : "red",
-      `${tool} → ${shown}${via ? ` (from the ${via})` : ""}`,
+      `${tool} → ${shown}${via ? ` (says ${SOURCES[via]})` : ""}`,
     );
     if (unjudged) this.line("unjudged", "red", `"failed" could not be evaluated: ${unjudged}`);
     this.#verdict(verdict, "the result");

@@ -1,5 +1,5 @@
 import { invalid, type Problem, ReinsError } from "../base/errors.js";
-import { isObject } from "../base/json.js";
+import { digestOf, isObject, type JsonObject } from "../base/json.js";
 import { parseShape } from "../base/shape.js";
 import { partOf, pathFrom, readSource, type Source } from "../base/source.js";
 import { type ControlGroup, ControlSet } from "./control-set.js";
@@ -79,14 +79,27 @@ function loadGroup({ document, controls }: Opened, collect: Collect): ControlGro
   collect(() => compiler.finish());
 
   const sources = controls ?? itemsOf(partOf(document, ["controls"], parsed.controls));
-  const rules = sources.flatMap((source) => collect(() => compileRule(source, namespace)));
+  const compiled = sources.flatMap((source) => collect(() => compileRule(source, namespace)));
   const record = forJournal({
     vars: parsed.vars ?? undefined,
     let: parsed.let ?? undefined,
     failed: parsed.failed,
-    controls: rules.map(({ definition }) => ({ ...definition, tests: undefined })),
-  });
+    controls: compiled.map(({ definition }) => ({ ...definition, tests: undefined })),
+  }) as JsonObject;
+  const digests = digestsIn(record);
+  const rules = compiled.map((rule, index) => ({ ...rule, digest: `${digests[index]}` }));
   return { vars, rules, failed, record };
+}
+
+/** A fingerprint for each control of a journalled document, with the `let` and `vars` it can read. */
+export function digestsIn(document: JsonObject): string[] {
+  return (document.controls as JsonObject[]).map(({ description, ...control }) => {
+    const words = new Set(JSON.stringify([control, document.let]).match(/\w+/g));
+    const vars = Object.entries(Object(document.vars)).filter(
+      ([name]) => words.has(name) || /\W/.test(name),
+    );
+    return digestOf([control, document.let, Object.fromEntries(vars)]);
+  });
 }
 
 function duplicateNames(rules: readonly Rule[]): Problem[] {

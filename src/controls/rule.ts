@@ -2,7 +2,7 @@ import { within } from "../base/deadline.js";
 import { formatDuration } from "../base/duration.js";
 import { invalid, messageOf, type Problem } from "../base/errors.js";
 import { type NameMatcher, nameMatcher } from "../base/globs.js";
-import { digestOf, type Json, type JsonObject, type Path, sha256, toJson } from "../base/json.js";
+import { type Json, type JsonObject, type Path, sha256, toJson } from "../base/json.js";
 import { parseShape } from "../base/shape.js";
 import type { Source } from "../base/source.js";
 import { sentence } from "../base/words.js";
@@ -32,6 +32,9 @@ export interface Rule {
   /** What each expression refers to, by the path at which it is written. */
   readonly uses: readonly { path: Path; uses: Uses }[];
 }
+
+/** A rule before its document, whose values it may read, has given it a digest. */
+type Unbound = Omit<Rule, "digest">;
 
 const FUNCTION_TIME = 5000;
 
@@ -126,7 +129,7 @@ export function asCondition(value: Json | undefined): boolean {
   );
 }
 
-export function compileRule(source: Source, outer: Namespace): Rule {
+export function compileRule(source: Source, outer: Namespace): Unbound {
   const definition = parseShape(controlShape, source);
   const { name, at: stages = ["call"], tool = ["*"], timeout } = definition;
   const compiler = new Compiler(source, outer.with(definition.let));
@@ -134,7 +137,7 @@ export function compileRule(source: Source, outer: Namespace): Rule {
 
   const verb = checkVerb(definition, stages, compiler);
   const messageKey = verb === "rewrite" ? "message" : verb;
-  const rule: Rule = {
+  const rule: Unbound = {
     name,
     verb,
     mode: definition.mode ?? "enforce",
@@ -148,7 +151,6 @@ export function compileRule(source: Source, outer: Namespace): Rule {
       value: compiler.evaluator(["rewrite", path], value, { timeout }),
     })),
     definition,
-    digest: digestOf(forJournal({ ...definition, tests: undefined, description: undefined })),
     source,
     uses: compiler.uses,
   };
@@ -184,7 +186,7 @@ function checkVerb(definition: ParsedControl, stages: Stage[], compiler: Compile
 }
 
 /** Reports fields that could have no effect at the control's stages. */
-function checkFit({ definition, stages, rewrites, hint }: Rule, compiler: Compiler): void {
+function checkFit({ definition, stages, rewrites, hint }: Unbound, compiler: Compiler): void {
   const judgesTools = stages.includes("call") || stages.includes("result");
   const judgesText = stages.includes("input") || stages.includes("reply");
   for (const key of ["tool", "hint"] as const) {

@@ -23,7 +23,7 @@ export interface Call {
   restart?: { input: JsonObject; isEdited: boolean };
   /** The attempt that is under way, or whose outcome is unknown. */
   intent?: EventOf<"intent">;
-  lost?: EventOf<"lost">["why"];
+  lost?: EventOf<"lost">;
   /** A read that was broken off. It is judged and run afresh, as if it had not been started. */
   brokenRead?: EventOf<"intent">;
   /** How many times it has been started. */

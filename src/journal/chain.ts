@@ -31,6 +31,20 @@ export function encode(event: RunEvent, blobs: Batch["blobs"]): string {
   return JSON.stringify({ ...Object.fromEntries(inline), refs });
 }
 
+/** Parses `part` of a run, which is stored outside its chain. */
+export function parseUnchained<T>(text: string, part: string, runId: string): T {
+  try {
+    return JSON.parse(text);
+  } catch {
+    throw damage(part, runId, "cannot be read");
+  }
+}
+
+function damage(part: string, runId: string, how: string): ReinsError {
+  const mend = "Restore the database from a backup. Other runs are not affected.";
+  return new ReinsError("damaged", `${part} of run "${runId}" ${how}. ${mend}`);
+}
+
 /** How far a reader has come. */
 export interface Position {
   length: number;
@@ -46,10 +60,7 @@ export async function readEvents(
   row: RunRow,
   from: Position = { length: 0, head: "" },
 ): Promise<RunEvent[]> {
-  const damaged = (seq: number, how: string): ReinsError => {
-    const mend = "Restore the database from a backup. Other runs are not affected.";
-    return new ReinsError("damaged", `Event ${seq} of run "${row.id}" ${how}. ${mend}`);
-  };
+  const damaged = (seq: number, how: string): ReinsError => damage(`Event ${seq}`, row.id, how);
   const entries = await store.entries(row.id, from.length);
   const events: RunEvent[] = [];
   let { head } = from;

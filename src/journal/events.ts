@@ -56,8 +56,14 @@ export type EventBody =
       /** Who supplied it, if the tool's `run` did not. */
       via?: "reconcile" | "person";
     }
-  /** The outcome of the latest attempt is unknown. */
-  | { type: "lost"; call: string; tool: string; why: "crash" | "timeout" | "interrupted" }
+  /** Whether the call landed is unknown. With `error`, a repeat threw, which clears no earlier attempt. */
+  | {
+      type: "lost";
+      call: string;
+      tool: string;
+      why: "crash" | "timeout" | "interrupted" | "error";
+      error?: string;
+    }
   /** The latest attempt is known not to have landed, so the call goes to the gate afresh. */
   | { type: "not_run"; call: string; tool: string; via: "reconcile" | "person" | "harness" }
   | ({ type: "waiting"; call: string; binding?: Binding } & WaitingItem)
@@ -65,7 +71,10 @@ export type EventBody =
   /** The harness warns the model that it is going round in circles. */
   | { type: "nudge"; tool: string }
   | { type: "verification"; checks: CheckResult[] }
-  | { type: "cancel"; key: string; actor?: Actor; reason?: string }
+  /** `dropped` has the ids of the messages that were queued, and now will never be taken. */
+  | { type: "cancel"; key: string; actor?: Actor; reason?: string; dropped?: string[] }
+  /** A new message came to a run that had stalled with calls open. Those not started will not be. */
+  | { type: "superseded"; messageId: string }
   | ({ type: "outcome" } & Outcome);
 
 export interface Configuration {

@@ -1,5 +1,6 @@
 import type { JsonObject } from "../base/json.js";
 import type { Actor } from "../controls/types.js";
+import { parseUnchained } from "./chain.js";
 import type { Resolution } from "./events.js";
 import type { RunState } from "./state.js";
 import type { Letter, Store } from "./store.js";
@@ -30,7 +31,9 @@ export function post(store: Store, runId: string, mail: Mail): Promise<boolean> 
 }
 
 export async function readInbox(store: Store, runId: string): Promise<Mail[]> {
-  return (await store.inbox(runId)).map(({ body }: Letter) => JSON.parse(body));
+  return (await store.inbox(runId)).map(({ key, body }: Letter) =>
+    parseUnchained(body, `The inbox entry ${key}`, runId),
+  );
 }
 
 /** Whether `mail` has yet to be copied into the journal. */

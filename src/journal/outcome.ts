@@ -25,6 +25,10 @@ export interface WaitingItem {
   idempotencyKey?: string;
 }
 
+export function isExpired({ expiresAt = Infinity }: WaitingItem): boolean {
+  return Date.now() >= expiresAt;
+}
+
 export type LimitName = "steps" | "time" | "tokens" | "usd";
 
 export type Ending =

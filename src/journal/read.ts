@@ -1,7 +1,8 @@
 import { breathe } from "../base/deadline.js";
-import { readEvents } from "./chain.js";
+import { parseUnchained, readEvents } from "./chain.js";
 import type { RunEvent } from "./events.js";
 import { notFound } from "./lease.js";
+import type { WaitingItem } from "./outcome.js";
 import { RunState } from "./state.js";
 import type { RunRow, Store } from "./store.js";
 
@@ -19,6 +20,11 @@ export async function findRun(store: Store, runId: string): Promise<RunRow> {
   const row = await store.run(runId);
   if (!row || row.length === 0) throw notFound(runId);
   return row;
+}
+
+/** The open waiting items as a run's row lists them, without reading its events. */
+export function listedItems(row: RunRow): WaitingItem[] {
+  return parseUnchained(row.waiting, "The list of waiting items", row.id);
 }
 
 /** A run as it stands, without taking its lease. */

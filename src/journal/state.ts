@@ -4,36 +4,19 @@ import type { Facts } from "../controls/situation.js";
 import type { Actor, Scope } from "../controls/types.js";
 import { type Call, resolve } from "./call.js";
 import { type EventOf, guardedText, type Part, type RunEvent, textOf } from "./events.js";
-import { addUsage, NO_USAGE, type Outcome, type Usage, type WaitingItem } from "./outcome.js";
+import {
+  addUsage,
+  type Ending,
+  NO_USAGE,
+  type Outcome,
+  type Usage,
+  type WaitingItem,
+} from "./outcome.js";
+import { cancellation, SUPERSEDED, Task } from "./task.js";
 
 /** What the model has been through, in order. A turn's calls join it once they have all ended. */
 export type Passage =
   EventOf<"input" | "reply" | "nudge" | "verification"> | { type: "calls"; calls: readonly Call[] };
-
-/** The work on one user message. Most limits count here. */
-export class Task {
-  steps = 0;
-  /** Milliseconds with a process at work, up to the latest event. */
-  elapsed = 0;
-  refusedTurns = 0;
-  failedVerifications: EventOf<"verification">[] = [];
-  /** The model's latest words that passed the gate. */
-  words: string | undefined;
-  /** Set while the latest reply stands as the final one. */
-  answer: { text: string; isVerified: boolean } | undefined;
-  /** The message of the control that ended it. */
-  denial: string | undefined;
-  cancel: EventOf<"cancel"> | undefined;
-  /** Whether it has ended or been broken off, so that a new message may take its place. */
-  isHalted = false;
-  outcome: Outcome | undefined;
-  readonly message: string | undefined;
-
-  constructor(message?: string) {
-    this.message = message;
-    this.isHalted = message === undefined;
-  }
-}
 
 /** A run, folded from its events. Applying one costs the same however many came before. */
 export class RunState {
@@ -74,6 +57,11 @@ export class RunState {
       items.push(item);
     }
     return items;
+  }
+
+  /** The current message's standing, or `busy` if work has been done since its last outcome. */
+  get standing(): Task["standing"] | "busy" {
+    return this.isAtRest || this.tasks.size === 0 ? this.task.standing : "busy";
   }
 
   call(id: string): Call {
@@ -129,7 +117,6 @@ export class RunState {
         this.transcript.push(event);
         break;
       case "verification":
-        task.isHalted = false;
         if (task.answer && event.checks.every(({ passed }) => passed)) {
           task.answer.isVerified = true;
         } else {
@@ -141,16 +128,27 @@ export class RunState {
       case "cancel":
         this.cancelKeys.set(event.key, task);
         task.cancel ??= event;
+        for (const messageId of event.dropped ?? []) {
+          const outcome = this.#outcome(cancellation(event));
+          this.tasks.set(messageId, Object.assign(new Task(), { outcome }));
+        }
+        break;
+      case "superseded":
+        task.isSuperseded = true;
         break;
       case "outcome": {
         const { v, seq, at, type, ...outcome } = event;
         task.outcome = outcome;
-        if (event.status !== "waiting") task.isHalted = true;
       }
     }
   }
 
+  #outcome(ending: Ending): Outcome {
+    return { runId: this.id, ...ending, steps: this.steps, usage: this.usage };
+  }
+
   #applyInput(event: EventOf<"input">): void {
+    if (this.task.isSuperseded && !this.task.cancel) this.task.outcome = this.#outcome(SUPERSEDED);
     this.task = new Task(event.text);
     this.tasks.set(event.messageId, this.task);
     this.context = event.context ?? this.context;
@@ -169,7 +167,7 @@ export class RunState {
     this.usage = addUsage(this.usage, event.usage);
     this.#reply = event.parts;
     task.steps++;
-    task.isHalted = false;
+    task.isInterrupted = false;
     if (event.verdict?.decision === "deny") {
       task.denial = event.verdict.message;
       return;
@@ -198,7 +196,7 @@ export class RunState {
         // Refusing to repeat a call does not undo the attempt that may have landed.
         if (event.repeat) break;
         call.verdict = verdict;
-        this.task.isHalted = false;
+        this.task.isInterrupted = false;
         if (verdict.decision === "deny" || verdict.decision === "steer") {
           call.end = { type: "refused", verdict };
         }
@@ -213,8 +211,8 @@ export class RunState {
         this.history.start(event.call, event.tool, event.args);
         break;
       case "lost":
-        call.lost = event.why;
-        if (event.why === "interrupted") this.task.isHalted = true;
+        call.lost = event;
+        if (event.why === "interrupted") this.task.isInterrupted = true;
         if (call.intent?.effect !== "read") break;
         call.brokenRead = call.intent;
         call.intent = undefined;

@@ -66,6 +66,21 @@ describe.each(DATABASES)("a database, in %s", (kind) => {
     expect((await cli("verify")).stdout).toMatch(/stored "value" altered/);
   });
 
+  test.each(["reins_runs SET waiting = '[{' WHERE id", "reins_inbox SET body = '{' WHERE run_id"])(
+    "still lists other runs' requests after UPDATE %s",
+    async (update) => {
+      const { agent, location, cli } = await setUp({ controls: [{ name: "ask", ask: "Sure?" }] });
+      for (const id of ["hurt", "hurt", "whole"]) await agent.run("1", { id });
+      await sql(location, `UPDATE ${update} = 'hurt'`);
+      const { json, stderr } = await cli("approvals", "--json");
+      expect([json(), stderr]).toMatchObject([
+        [{ runId: "whole" }],
+        expect.stringMatching(/"hurt" cannot be read/),
+      ]);
+      expect((await cli("verify")).code).toBe(1);
+    },
+  );
+
   test("takes twice the bytes for twice the steps", async () => {
     const { agent, count } = await setUp({ size: 2048 });
     const bytesFor = async (id) => {

@@ -1,5 +1,6 @@
 import { messageOf, ReinsError } from "../base/errors.js";
 import { readEvents } from "./chain.js";
+import { readInbox } from "./inbox.js";
 import { fold } from "./read.js";
 import type { RunRow, Store } from "./store.js";
 
@@ -17,6 +18,7 @@ export async function verifyRun(store: Store, row: RunRow): Promise<ChainReport>
   const report = { runId: row.id, events: row.length, head: row.head };
   try {
     const state = await fold(row.id, await readEvents(store, row));
+    await readInbox(store, row.id);
     if (JSON.stringify(state.waiting) === row.waiting) return report;
     return {
       ...report,

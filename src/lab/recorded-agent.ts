@@ -9,7 +9,7 @@ import {
 import { parseShape } from "../base/shape.js";
 import { codeSource } from "../base/source.js";
 import { ControlSet } from "../controls/control-set.js";
-import { loadControls } from "../controls/load.js";
+import { digestsIn, loadControls } from "../controls/load.js";
 import type { Scope } from "../controls/types.js";
 import { Gate } from "../gate/gate.js";
 import type { RegisteredTool, ToolRecord } from "../gate/registry.js";
@@ -25,6 +25,8 @@ export interface Judge {
   done: readonly DoneRule[];
   limits: SettledLimits;
   loopDetection: boolean;
+  /** Set for the agent as it is now, whose definitions past approvals were not bound to. */
+  isCurrent?: true;
 }
 
 /** The event being re-derived, and the names of whatever had to be taken from it on trust. */
@@ -59,7 +61,6 @@ function verdictIn({ event }: Witness): Verdict | undefined {
 }
 
 function rebuildControls(documents: JsonObject[], witness: Witness): ControlSet {
-  const digests = new Map<string, string>();
   const failed = (): boolean => {
     witness.assumed.add("the failed function");
     return witness.event?.type === "result" && witness.event.status === "failed";
@@ -67,17 +68,15 @@ function rebuildControls(documents: JsonObject[], witness: Witness): ControlSet 
   const revived = documents.map((document) => ({
     ...document,
     ...(isObject(document.failed) && { failed }),
-    controls: (document.controls as JsonObject[]).map((control) => {
-      digests.set(`${control.name}`, digestOf({ ...control, description: undefined }));
-      return reviveControl(control, witness);
-    }),
+    controls: (document.controls as JsonObject[]).map((control) => reviveControl(control, witness)),
   }));
   const { groups } = loadControls(codeSource(revived, "controls"));
   // Approvals are bound to the controls as they were, not to these stand-ins.
+  const digests = documents.map(digestsIn);
   return new ControlSet(
-    groups.map((group) => ({
+    groups.map((group, at) => ({
       ...group,
-      rules: group.rules.map((rule) => ({ ...rule, digest: `${digests.get(rule.name)}` })),
+      rules: group.rules.map((rule, index) => ({ ...rule, digest: `${digests[at]?.[index]}` })),
     })),
   );
 }
@@ -94,7 +93,7 @@ function reviveControl(control: JsonObject, witness: Witness): object {
     return match !== undefined && reply !== undefined;
   };
   const valueFor = (path: string): Json | undefined => {
-    const { changes = [], args, result, text } = verdictIn(witness) ?? {};
+    const { changes = [], before, args = before, result, text } = verdictIn(witness) ?? {};
     const change = changes.find((made) => made.control === control.name && made.path === path);
     if (args) return change ? change.to : (valueAt(args, path.split(".")) ?? null);
     return text ?? (typeof result === "string" ? result : valueAt(result, path.split(".")));

@@ -95,3 +95,23 @@ test("a journal with a gap is refused", async () => {
     stderr: expect.stringContaining("Event 5 is missing"),
   });
 });
+
+test("who may approve is part of a decision, and a tool's wording is not", async () => {
+  const ask = { name: "ask", ask: "Sure?", by: "approve" };
+  const { agent } = scripted([call("book"), "end"], { tools: [spy("book")], controls: [ask] });
+  const { waiting } = await agent.run("go", { id: "r" });
+  await agent.approve(waiting[0].id, { actor: { id: "m1", scopes: ["approve"] } });
+  await agent.resume("r");
+  const events = await agent.events("r");
+  const tools = [spy("book", { description: "Reworded." })];
+  expect((await scripted([], { tools, controls: [ask] }).agent.replay(events)).same).toBe(true);
+  const lax = scripted([], { tools, controls: [{ ...ask, by: undefined }] }).agent;
+  expect((await lax.replay(events)).same).toBe(false);
+  expect((await lax.replay(events, { asRecorded: true })).same).toBe(true);
+});
+
+test("a call that ran with other arguments than were cleared is a difference", async () => {
+  const events = await record({ tools: [spy("book")] });
+  events.find(({ type }) => type === "intent").args.n = 9999;
+  expect((await replayFile(events)).json().difference.about).toBe("what book ran with");
+});

@@ -1,7 +1,7 @@
 import { breathe } from "../base/deadline.js";
 import { messageOf, ReinsError } from "../base/errors.js";
 import { canonical, type Json, toJson } from "../base/json.js";
-import type { Verdict } from "../gate/verdict.js";
+import { asksIn, type Verdict } from "../gate/verdict.js";
 import { proposalOf } from "../journal/call.js";
 import { EVENT_VERSION, type EventOf, forEvent, type RunEvent, textOf } from "../journal/events.js";
 import { RunState } from "../journal/state.js";
@@ -100,10 +100,10 @@ async function current(
   const actor = (event.type === "resumed" && event.actor) || state.actor;
   const context = (event.type === "input" && event.context) || state.context;
   const { gate } = await plan.equip({ runId: state.id, actor, context });
-  return { ...plan, gate };
+  return { ...plan, gate, isCurrent: true };
 }
 
-const DERIVED_ENDINGS = ["done", "answered", "stuck", "unverified", "limit"];
+const DERIVED_ENDINGS = ["done", "answered", "stuck", "unverified", "limit", "denied"];
 
 /** Whether the loop would have done this next: another step, a nudge, the checks, or an ending. */
 function course(
@@ -122,6 +122,7 @@ function course(
     event.type === "outcome" && DERIVED_ENDINGS.includes(event.status) && event.reason !== "time";
   const recorded = isDerived ? event.status : did[event.type];
   if (recorded === undefined) return [];
+  if (state.task.denial !== undefined) return [["what to do next", recorded, "denied"]];
   const action = betweenTurns(state, {
     limits: judge.limits,
     hasChecks: judge.done.length > 0,
@@ -166,7 +167,18 @@ async function verdicts(
         proposalOf(state.call(event.call)),
         state.facts(at, { call: event.call }),
       );
-      return [[`the call to ${event.tool}`, gist(event.verdict), gist(verdict)]];
+      // That a reworded tool would have to be approved anew says nothing about the run.
+      const isApproved = judge.isCurrent && event.verdict.approval && verdict.decision === "ask";
+      const replayed = {
+        ...gist(verdict),
+        ...(isApproved && { decision: "allow", message: undefined }),
+      };
+      return [[`the call to ${event.tool}`, gist(event.verdict), replayed]];
+    }
+    case "intent": {
+      const { intent, verdict } = state.call(event.call);
+      const cleared = intent?.args ?? (verdict?.decision === "allow" ? verdict.args : "nothing");
+      return [[`what ${event.tool} ran with`, event.args, cleared]];
     }
     case "result": {
       const { intent } = state.call(event.call);
@@ -199,5 +211,8 @@ async function verdicts(
 
 function gist(verdict: Verdict | undefined): object {
   const { decision = "allow", controls = [], message, args, result, text } = verdict ?? {};
-  return { decision, controls, message, args, result, text };
+  const asks = verdict
+    ? asksIn(verdict).map(({ control, by, expires }) => ({ control, by, expires }))
+    : [];
+  return { decision, controls, message, args, result, text, ...(asks.length > 0 && { asks }) };
 }

@@ -274,3 +274,23 @@ describe.each(STORES)("approval, in %s", (kind) => {
     expect(heard(0)).toEqual([told]);
   });
 });
+
+test.each([
+  [{ currency: "USD", other: 1 }, "waiting"],
+  [{ currency: "JPY", other: 2 }, "answered"],
+])(
+  "an approval is bound to the vars that its control reads: with %j it is %s",
+  async (vars, status) => {
+    const store = await freshStore("memory");
+    const ask = { name: "ask", ask: "Pay 500 {{vars.currency}}?" };
+    const make = (given) =>
+      scripted(({ step }) => (step === 0 ? call("pay") : "end"), {
+        store,
+        tools: [spy("pay")],
+        controls: { vars: given, controls: [ask] },
+      }).agent;
+    const before = make({ currency: "JPY", other: 1 });
+    await before.approve((await before.run("go", { id: "r" })).waiting[0].id);
+    expect((await make(vars).resume("r")).status).toBe(status);
+  },
+);

@@ -46,6 +46,8 @@ function toolsFor(world, boundary, life) {
     (tool) =>
     (args, { idempotencyKey: key }) => {
       boundary("before effect");
+      // A throw from a repeat would leave the first attempt unknown, so this tool returns its refusal.
+      if (args.fate === "throws" && tool === "idempotent") return "out of order";
       if (life.isDead || args.fate === "throws") throw new Error("out of order");
       const result = { did: args.label, amount: args.amount };
       const isKnown = tool === "read" || (tool === "idempotent" && found(key));
@@ -74,7 +76,7 @@ function modelFor({ turns }, world) {
     const told = prompt.flatMap(({ role, content }) =>
       role === "tool" ? content.map(({ output }) => output.value) : [],
     );
-    return calls ?? told.join("\n").replaceAll("\nAn earlier attempt may have taken effect.", "");
+    return calls ?? told.join("\n");
   });
 }
 

@@ -7,16 +7,17 @@ import type { Actor } from "../controls/types.js";
 import { recordedValidator } from "../gate/validator.js";
 import { readEvents } from "../journal/chain.js";
 import type { EventOf, Resolution, RunEvent } from "../journal/events.js";
-import { post, readInbox } from "../journal/inbox.js";
+import { isDue, post, readInbox } from "../journal/inbox.js";
 import { Journal } from "../journal/journal.js";
 import { leaseLength } from "../journal/lease.js";
-import type { Outcome, WaitingItem } from "../journal/outcome.js";
-import { fold, readRun } from "../journal/read.js";
+import { isExpired, type Outcome, type WaitingItem } from "../journal/outcome.js";
+import { fold, listedItems, readRun } from "../journal/read.js";
 import type { RunState } from "../journal/state.js";
 import type { Store } from "../journal/store.js";
+import { cancellation } from "../journal/task.js";
 import { markCrashed } from "./recover.js";
 import { runIdOf } from "./waiting.js";
-import { abandon, cancellation, conclude, copyMail } from "./wind-up.js";
+import { abandon, conclude, copyMail } from "./wind-up.js";
 
 // What people do to a run from outside. It all goes through the inbox, and needs no agent.
 
@@ -29,11 +30,16 @@ export interface PendingItem extends WaitingItem {
 export async function pendingItems(store: Store): Promise<PendingItem[]> {
   const items: PendingItem[] = [];
   for (const row of (await store.list({ waiting: true })).reverse()) {
-    const inbox = row.inboxLength > row.inboxRead ? await readInbox(store, row.id) : [];
-    const answered = inbox.flatMap((mail) => (mail.type === "resolution" ? mail.id : []));
-    for (const item of JSON.parse(row.waiting) as WaitingItem[]) {
-      if (answered.includes(item.id) || Date.now() >= (item.expiresAt ?? Infinity)) continue;
-      items.push({ ...item, runId: row.id, agent: row.agent });
+    try {
+      const inbox = row.inboxLength > row.inboxRead ? await readInbox(store, row.id) : [];
+      const answered = inbox.flatMap((mail) => (mail.type === "resolution" ? mail.id : []));
+      for (const item of listedItems(row)) {
+        if (!answered.includes(item.id) && !isExpired(item))
+          items.push({ ...item, runId: row.id, agent: row.agent });
+      }
+    } catch (error) {
+      if (!(error instanceof ReinsError) || error.code !== "damaged") throw error;
+      process.emitWarning(error.message, "ReinsWarning");
     }
   }
   return items;
@@ -72,7 +78,8 @@ export async function decide(
   if (!(await post(store, row.id, { type: "resolution", id, resolution }))) {
     throw await alreadyDecided(store, request, events);
   }
-  return { ...item, runId: row.id, agent: row.agent };
+  const args = (given.answer === "approved" && given.args) || item.args;
+  return { ...item, args, runId: row.id, agent: row.agent };
 }
 
 async function checkAnswer(
@@ -143,7 +150,7 @@ async function alreadyDecided(
 
 const FINAL = ["done", "answered", "denied"];
 
-/** Ends the run's current message, and returns once no process is working on it any more. */
+/** Ends the run's current message, drops the queued ones, and returns once no process is working on it any more. */
 export async function cancel(
   store: Store,
   runId: string,
@@ -153,7 +160,8 @@ export async function cancel(
   const before = await readRun(store, runId);
   const { outcome } = before.task;
   const isOver = outcome && (FINAL.includes(outcome.status) || before.task.cancel);
-  if (before.isAtRest && isOver) return outcome;
+  const hasMail = (await readInbox(store, runId)).some((mail) => isDue(mail, before));
+  if (before.isAtRest && isOver && !hasMail) return outcome;
 
   const key = randomUUID();
   await post(store, runId, { type: "cancel", key, ...by });

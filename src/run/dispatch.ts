@@ -15,6 +15,12 @@ export async function dispatch(run: Run): Promise<Ending | undefined> {
     const isRead = plan.tools.get(tool)?.effect === "read";
     if (call.waiting || call.intent || (batch.length > 0 && !isRead)) break;
     if (call.verdict && !plan.tools.has(tool)) return toolIsGone(tool);
+    if (call.brokenRead && !isRead) {
+      const value =
+        "The call was interrupted, and may have happened. It is no longer safe to repeat.";
+      journal.add({ type: "result", call: id, tool, status: "interrupted", value });
+      continue;
+    }
     if (call.attempts >= plan.limits.attempts) {
       const status = call.brokenRead ? "interrupted" : "not_run";
       const value = `The call gave no result in ${count(call.attempts, "attempt")} (limits.attempts).`;

@@ -4,7 +4,7 @@ import { ReinsError } from "../base/errors.js";
 import { Prompt } from "../context/prompt.js";
 import type { Actor } from "../controls/types.js";
 import type { RunEvent } from "../journal/events.js";
-import { type Message, post } from "../journal/inbox.js";
+import { type Mail, type Message, post } from "../journal/inbox.js";
 import { Journal } from "../journal/journal.js";
 import { leaseLength, notFound, takeLease } from "../journal/lease.js";
 import type { Outcome } from "../journal/outcome.js";
@@ -90,12 +90,14 @@ async function driveOwned(
   const drains = request.drains ?? message === undefined;
   const isNew = state.length === 0;
   if (isNew && !message) throw notFound(runId);
-  if (!isNew) checkCaller(state, plan, request);
+  if (!isNew) checkCaller(state, plan, request, journal.mail);
 
   const own = message && state.tasks.get(message.messageId);
   if (own?.outcome && own !== state.task && !drains) return own.outcome;
   // A message that cannot start at once joins the queue, where it outlives this process.
-  const canStart = state.task.isHalted && state.calls.length === 0 && journal.mail.length === 0;
+  const { standing } = state;
+  const isClear = state.calls.length === 0 && journal.mail.length === 0;
+  const canStart = isClear && (standing === "over" || standing === "stalled");
   if (message && !own && !canStart) await journal.post(message);
 
   const context = (canStart && !own && message?.context) || state.context;
@@ -115,6 +117,15 @@ async function driveOwned(
   if (equipment.configuration.digest !== state.configuration?.digest) {
     journal.addBeforeNext({ type: "configured", ...equipment.configuration });
   }
+  if (
+    message &&
+    !own &&
+    standing === "stalled" &&
+    state.calls.length > 0 &&
+    !state.task.isSuperseded
+  ) {
+    journal.add({ type: "superseded", messageId: message.messageId });
+  }
   return loop({
     plan,
     journal,
@@ -133,14 +144,22 @@ async function driveOwned(
   });
 }
 
-function checkCaller(state: RunState, plan: Plan, { actor, message }: DriveRequest): void {
+function checkCaller(
+  state: RunState,
+  plan: Plan,
+  { actor, message }: DriveRequest,
+  queue: readonly Mail[] = [],
+): void {
   const refuse = (cause: string, mend = "Use another id."): never => {
     throw new ReinsError("conflict", `Run "${state.id}" ${cause}. ${mend}`);
   };
   if (state.agent !== plan.agent)
     refuse(`belongs to the agent "${state.agent}", not "${plan.agent}"`);
   if (actor && actor.id !== state.actor?.id) refuse(`belongs to another actor than "${actor.id}"`);
-  const sent = message && state.tasks.get(message.messageId)?.message;
+  const queued = queue.find(
+    (mail): mail is Message => mail.type === "message" && mail.messageId === message?.messageId,
+  );
+  const sent = message && (state.tasks.get(message.messageId)?.message ?? queued?.text);
   if (message && sent !== undefined && sent !== message.text) {
     refuse(
       `already has a different message "${message.messageId}"`,

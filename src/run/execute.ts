@@ -1,6 +1,8 @@
 import { type Deadline, within, withSignal } from "../base/deadline.js";
 import { formatDuration } from "../base/duration.js";
+import { messageOf } from "../base/errors.js";
 import { clone, type JsonObject } from "../base/json.js";
+import { maskSecrets } from "../base/secrets.js";
 import type { Cleared } from "../gate/gate.js";
 import type { ToolContext } from "../gate/tool.js";
 import type { Call } from "../journal/call.js";
@@ -61,7 +63,15 @@ export async function execute(run: Run, batch: readonly Intended[]): Promise<voi
     const about = { call: intent.call, tool: intent.tool };
     const isTimeout = ending.type === "timeout" && isOwnTimeout;
     if (ending.type === "returned") await takeResult(run, intent, ending.value);
-    else if (ending.type === "threw") await takeError(run, intent, ending.error);
+    else if (ending.type === "threw" && call.isRepeated) {
+      // Told that it failed, the model would try again under a new key.
+      journal.add({
+        type: "lost",
+        ...about,
+        why: "error",
+        error: maskSecrets(messageOf(ending.error)),
+      });
+    } else if (ending.type === "threw") await takeError(run, intent, ending.error);
     else if (isTimeout && intent.effect === "read") {
       const value = `The tool timed out after ${formatDuration(timeout)}.`;
       journal.add({ type: "result", ...about, status: "timeout", value });

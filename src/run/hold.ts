@@ -10,16 +10,7 @@ import { requestApproval } from "./waiting.js";
 /** Stops the run at a call that waits for a person, unless its request can be answered now. */
 export async function hold(run: Run, held: Call): Promise<Ending | undefined> {
   const { journal, state, plan } = run;
-  let isAnswered = false;
-  for (const call of state.calls) {
-    const { waiting } = call;
-    const resolution = waiting && (await answerWithoutPerson(run, call, waiting));
-    if (!resolution) continue;
-    // Through the inbox, so that it and a person's answer cannot both count.
-    await journal.post({ type: "resolution", id: waiting.id, resolution });
-    isAnswered = true;
-  }
-  if (isAnswered) return undefined;
+  if (await lookAgain(run)) return undefined;
   if (!held.intent && !plan.tools.has(held.part.tool)) return toolIsGone(held.part.tool);
 
   // Whoever comes to decide should see every request of this turn together.
@@ -31,6 +22,20 @@ export async function hold(run: Run, held: Call): Promise<Ending | undefined> {
     requestApproval(run, call, judgement);
   }
   return { status: "waiting", waiting: state.waiting };
+}
+
+/** Answers the open requests that the clock or `reconcile` can, and says whether there were any. */
+export async function lookAgain(run: Run): Promise<boolean> {
+  let isAnswered = false;
+  for (const call of run.state.calls) {
+    const { waiting } = call;
+    const resolution = waiting && (await answerWithoutPerson(run, call, waiting));
+    if (!resolution) continue;
+    // Through the inbox, so that it and a person's answer cannot both count.
+    await run.journal.post({ type: "resolution", id: waiting.id, resolution });
+    isAnswered = true;
+  }
+  return isAnswered;
 }
 
 async function answerWithoutPerson(

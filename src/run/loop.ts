@@ -6,29 +6,28 @@ import type { Ending, Outcome } from "../journal/outcome.js";
 import { callModel } from "./call-model.js";
 import { dispatch } from "./dispatch.js";
 import { runCheck } from "./done.js";
-import { hold } from "./hold.js";
+import { hold, lookAgain } from "./hold.js";
 import { outOfTime } from "./limits.js";
-import { type Action, nextAction, nextMessage } from "./next.js";
+import { type Action, messageToTake, nextAction } from "./next.js";
 import { markCrashed, recover, settle } from "./recover.js";
 import { type Run, timeLeft } from "./run.js";
 import { abandon, conclude, copyMail } from "./wind-up.js";
 
 /** The one loop, for start and resume, streaming or not. */
 export async function loop(run: Run): Promise<Outcome> {
-  const { journal, state, stopper } = run;
+  const { journal, stopper } = run;
   markCrashed(journal);
   for (;;) {
     await breathe();
     copyMail(journal);
-    // The journal now holds the cancel, which ends this message and not the ones after it.
+    // The journal now holds the cancel, which does not reach messages sent after it.
     if (stopper.reason === "cancelled")
       stopper.reason = run.signal?.aborted ? "interrupted" : undefined;
 
     const ending = await perform(run, nextAction(run));
     if (!ending) continue;
     const outcome = await conclude(journal, ending);
-    if (outcome.status === "waiting" || stopper.reason || !state.task.isHalted || !nextMessage(run))
-      return outcome;
+    if (stopper.reason || !messageToTake(run)) return outcome;
   }
 }
 
@@ -47,6 +46,8 @@ function perform(run: Run, action: Action): Promise<Ending | undefined> | Ending
       return settle(run, action.call);
     case "hold":
       return hold(run, action.call);
+    case "look_again":
+      return lookAgain(run).then(() => undefined);
     case "abandon":
       return abandon(run.journal);
     case "nudge":

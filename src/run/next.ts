@@ -4,10 +4,11 @@ import type { EventOf } from "../journal/events.js";
 import type { Message } from "../journal/inbox.js";
 import type { Ending } from "../journal/outcome.js";
 import type { RunState } from "../journal/state.js";
+import { cancellation, SUPERSEDED } from "../journal/task.js";
 import { exhausted, outOfTime, type SettledLimits } from "./limits.js";
 import type { Repetition } from "./repetition.js";
 import { type Run, timeLeft } from "./run.js";
-import { cancellation, isLoose } from "./wind-up.js";
+import { isLoose } from "./wind-up.js";
 
 export type Action =
   | { type: "take_message"; message: Message }
@@ -15,7 +16,7 @@ export type Action =
   | { type: "dispatch" }
   | { type: "recover"; call: Call; intent: EventOf<"intent"> }
   | { type: "settle" | "hold"; call: Call }
-  | { type: "abandon" }
+  | { type: "abandon" | "look_again" }
   | { type: "nudge"; tool: string }
   | { type: "verify"; answer: string }
   | { type: "end"; ending: Ending };
@@ -25,8 +26,7 @@ const end = (ending: Ending): Action => ({ type: "end", ending });
 /** What to do next. It depends on the journal and not on how the run got there, crash or no crash. */
 export function nextAction(run: Run): Action {
   const action = unlessStopped(run);
-  const isBrief =
-    action.type === "end" || action.type === "abandon" || action.type === "take_message";
+  const isBrief = ["end", "abandon", "take_message"].includes(action.type);
   if (isBrief || !run.stopper.reason) return action;
   const { waiting } = run.state;
   return end(
@@ -36,8 +36,18 @@ export function nextAction(run: Run): Action {
   );
 }
 
+/** The message that may start now, if any. */
+export function messageToTake(run: Run): Message | undefined {
+  const { state, message } = run;
+  if (state.calls.length > 0) return undefined;
+  const { task, standing } = state;
+  const isSending = message !== undefined && !state.tasks.has(message.messageId);
+  const givesWay = (task.isSuperseded && !task.cancel) || (standing === "stalled" && isSending);
+  return standing === "over" || givesWay ? nextMessage(run) : undefined;
+}
+
 /** The message that this process should start on when the current one is out of the way. */
-export function nextMessage({ journal, state, message, drains }: Run): Message | undefined {
+function nextMessage({ journal, state, message, drains }: Run): Message | undefined {
   const isOwnTaken = message === undefined || state.tasks.has(message.messageId);
   if (isOwnTaken && !drains) return undefined;
   const queued = journal.mail.find((mail) => mail.type === "message");
@@ -46,19 +56,24 @@ export function nextMessage({ journal, state, message, drains }: Run): Message |
 
 function unlessStopped(run: Run): Action {
   const { task, calls, waiting } = run.state;
-  const successor = task.isHalted ? nextMessage(run) : undefined;
   const settled = calls.find(({ settlement, end }) => settlement && !end);
   if (settled) return { type: "settle", call: settled };
-  if (successor && calls.length === 0) return { type: "take_message", message: successor };
+  const message = messageToTake(run);
+  if (message) return { type: "take_message", message };
   if (task.outcome?.status === "done" || task.outcome?.status === "answered")
     return end(task.outcome);
   if (task.denial !== undefined) return end({ status: "denied", reason: task.denial });
 
   if (task.cancel) {
     if (calls.some(isLoose)) return { type: "abandon" };
-    return end(successor ? { status: "waiting", waiting } : cancellation(task.cancel));
+    if (calls.some(({ part, waiting }) => waiting && !run.reconciled.has(part.id)))
+      return { type: "look_again" };
+    // A doubt holds up the next message, whose sender must hear of it.
+    const isHeldUp = waiting.length > 0 && nextMessage(run) !== undefined;
+    return end(isHeldUp ? { status: "waiting", waiting } : cancellation(task.cancel));
   }
   const call = calls.find(({ end }) => !end);
+  if (!call && task.isSuperseded) return end(SUPERSEDED);
   if (!call) {
     const { limits, done } = run.plan;
     const { repetition } = run;
@@ -71,7 +86,7 @@ function unlessStopped(run: Run): Action {
   }
   if (call.intent)
     return call.waiting ? { type: "hold", call } : { type: "recover", call, intent: call.intent };
-  if (successor) return { type: "abandon" };
+  if (task.isSuperseded) return { type: "abandon" };
   if (call.waiting) return { type: "hold", call };
   return timeLeft(run) > 0 ? { type: "dispatch" } : end(outOfTime(run.plan.limits));
 }

@@ -51,6 +51,8 @@ describe.each(STORES)("a call whose outcome is unknown, in %s", (kind) => {
     ["there is no reconcile", {}],
     ["reconcile cannot tell", { reconcile: () => undefined }],
     ["reconcile answers nonsense", { reconcile: () => false }],
+    ["reconcile finds an undefined result", { reconcile: () => ({ result: undefined }) }],
+    ["reconcile answers what cannot be stored", { reconcile: () => ({ result: globalThis }) }],
     ["reconcile throws", { reconcile: () => Promise.reject(new Error("away")) }],
     ["reconcile hangs", { reconcile: never, timeout: "20ms" }],
   ])("waits for a person if %s", async (_why, definition) => {
@@ -87,6 +89,26 @@ describe.each(STORES)("a call whose outcome is unknown, in %s", (kind) => {
     const { agent } = await crashed({}, { tools: [act] });
     expect(await agent.resume("r")).toMatchObject({ status: "waiting" });
     expect(runs(act)).toEqual([]);
+  });
+
+  test("is not run again as a read if a deploy has since called it a write", async () => {
+    const act = spy("act");
+    const { agent, heard } = await crashed({ effect: "read" }, { tools: [act] });
+    await agent.resume("r");
+    expect([runs(act), heard(0)]).toEqual([[], [expect.stringContaining("may have happened")]]);
+  });
+
+  test.each([
+    [1, "answered"],
+    [9, "waiting"],
+  ])("is not called a failure when %i repeats throw", async (throws, status) => {
+    const run = (_args, { attempt }) =>
+      attempt > 1 + throws ? "landed" : Promise.reject(new Error("refused"));
+    const tools = [spy("act", { effect: "idempotent", run })];
+    const { agent } = await crashed({ effect: "idempotent" }, { tools, limits: { attempts: 3 } });
+    expect((await agent.resume("r")).status).toBe(status);
+    const results = await eventsOf(agent, "r", "result");
+    expect(results.map(({ value }) => value)).toEqual(status === "answered" ? ["landed"] : []);
   });
 
   test("is not repeated, nor reported as refused, if a new control forbids it", async () => {

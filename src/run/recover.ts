@@ -1,6 +1,6 @@
-import { within } from "../base/deadline.js";
+import { pause, within } from "../base/deadline.js";
 import { messageOf } from "../base/errors.js";
-import { canonical, clone, isObject } from "../base/json.js";
+import { canonical, clone, isObject, toJsonText } from "../base/json.js";
 import { maskSecrets } from "../base/secrets.js";
 import { count, sentence } from "../base/words.js";
 import type { Reconciled } from "../gate/tool.js";
@@ -47,6 +47,9 @@ async function repeat(run: Run, call: Call, intent: Intent): Promise<string | un
   if (call.attempts >= run.plan.limits.attempts) {
     return `It has had ${count(call.attempts, "attempt")} (limits.attempts).`;
   }
+  if (call.lost?.why === "error")
+    await pause(Math.min(100 * 2 ** call.attempts, 30_000), run.stopper);
+  if (run.stopper.reason) return undefined;
   const { judgement, now } = await judge(run, call);
   const { verdict, cleared } = judgement;
   run.journal.add(
@@ -66,25 +69,31 @@ export async function reconcile(
   run: Run,
   intent: Intent,
 ): Promise<NonNullable<Reconciled> | { whyNot: string }> {
+  run.reconciled.add(intent.call);
   const tool = run.plan.tools.get(intent.tool);
   if (!tool) return { whyNot: "The agent no longer has this tool." };
   const { implementation } = tool;
   if (!implementation.reconcile) return { whyNot: "" };
-  run.reconciled.add(intent.call);
   const ending = await within(
     tool.timeout ?? run.plan.limits.toolTime,
     run.stopper,
     async (deadline) => {
       const valid = await tool.input.validate(clone(intent.input ?? intent.args), false);
       if ("complaint" in valid) throw new Error("the arguments no longer fit the tool's schema");
-      return implementation.reconcile?.(valid.value, toolContext(run.state, intent, deadline));
+      const answer = await implementation.reconcile?.(
+        valid.value,
+        toolContext(run.state, intent, deadline),
+      );
+      // Throws for an answer that the journal could not hold.
+      toJsonText(answer);
+      return answer;
     },
   );
   if (ending.type === "threw") {
     return { whyNot: sentence(`Its reconcile failed: ${maskSecrets(messageOf(ending.error))}`) };
   }
   const answer = ending.type === "returned" ? ending.value : undefined;
-  const isClear = answer === "not_run" || (isObject(answer) && "result" in answer);
+  const isClear = answer === "not_run" || (isObject(answer) && answer.result !== undefined);
   return isClear && answer ? answer : { whyNot: "Its reconcile gave no answer." };
 }
 

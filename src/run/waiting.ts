@@ -46,9 +46,10 @@ export function requestApproval({ journal, plan }: Run, call: Call, judgement: J
 }
 
 const CAUSES = {
-  crash: "The process died while the call was under way",
+  crash: "The process died, or lost its store, while the call was under way",
   timeout: "The call timed out",
   interrupted: "The run was stopped while the call was under way",
+  error: "An attempt gave no result and repeating it failed",
 };
 
 /** `more` says why nothing but a person can settle it. */
@@ -59,6 +60,8 @@ export function raiseDoubt(
   more = "",
 ): void {
   const { state } = journal;
+  const { why = "crash", error } = call.lost ?? {};
+  const cause = error === undefined ? CAUSES[why] : `${CAUSES[why]} (${error})`;
   journal.add({
     type: "waiting",
     id: waitingId(state),
@@ -66,7 +69,7 @@ export function raiseDoubt(
     call: intent.call,
     tool: intent.tool,
     args: intent.args,
-    reason: `${CAUSES[call.lost ?? "crash"]}, so it may or may not have happened. ${more}`.trim(),
+    reason: `${cause}, so it may or may not have happened. ${more}`.trim(),
     idempotencyKey: idempotencyKey(state, intent.call),
   });
 }

@@ -1,6 +1,5 @@
 import { canonical } from "../base/json.js";
 import type { Call } from "../journal/call.js";
-import type { EventOf } from "../journal/events.js";
 import type { Journal } from "../journal/journal.js";
 import type { Ending, Outcome } from "../journal/outcome.js";
 import type { RunState } from "../journal/state.js";
@@ -8,10 +7,16 @@ import { raiseDoubt } from "./waiting.js";
 
 // These need no agent, so that a run can be cancelled from its store alone.
 
-/** Copies decisions and cancels from the inbox into the journal. Messages wait their turn. */
+/** Copies decisions and cancels from the inbox into the journal. Messages wait their turn, or a cancel drops them. */
 export function copyMail(journal: Journal): void {
   for (const mail of journal.mail) {
-    if (mail.type === "cancel") journal.add(mail);
+    if (mail.type === "cancel") {
+      const earlier = journal.mail.slice(0, journal.mail.indexOf(mail));
+      const dropped = earlier.flatMap((queued) =>
+        queued.type === "message" ? queued.messageId : [],
+      );
+      journal.add({ ...mail, ...(dropped.length > 0 && { dropped }) });
+    }
     if (mail.type !== "resolution") continue;
     const call = journal.state.calls.find(({ waiting }) => waiting?.id === mail.id);
     if (call)
@@ -43,10 +48,6 @@ export function abandon(journal: Journal): undefined {
       });
     }
   }
-}
-
-export function cancellation(event: EventOf<"cancel"> | undefined): Ending {
-  return { status: "cancelled", reason: event?.reason ?? "A person cancelled the run." };
 }
 
 export function outcomeOf(state: RunState, ending: Ending): Outcome {

@@ -1,0 +1,56 @@
+import type { EventOf } from "./events.js";
+import type { Ending, Outcome } from "./outcome.js";
+
+/** The work on one user message. Most limits count here. */
+export class Task {
+  steps = 0;
+  /** Milliseconds with a process at work, up to the latest event. */
+  elapsed = 0;
+  refusedTurns = 0;
+  failedVerifications: EventOf<"verification">[] = [];
+  /** The model's latest words that passed the gate. */
+  words: string | undefined;
+  /** Set while the latest reply stands as the final one. */
+  answer: { text: string; isVerified: boolean } | undefined;
+  /** The message of the control that ended it. */
+  denial: string | undefined;
+  cancel: EventOf<"cancel"> | undefined;
+  /** Whether a call was broken off by the caller, and none has been judged since. */
+  isInterrupted = false;
+  isSuperseded = false;
+  outcome: Outcome | undefined;
+  readonly message: string | undefined;
+
+  constructor(message?: string) {
+    this.message = message;
+  }
+
+  /**
+   * What its latest outcome means for other messages.
+   * - `over`: the next in the queue may start
+   * - `stalled`: a resume goes on with it, but a message sent now takes its place
+   * - `waiting`: messages queue behind it
+   */
+  get standing(): "over" | "stalled" | "waiting" {
+    switch (this.outcome?.status) {
+      case "waiting":
+        return this.isInterrupted ? "stalled" : "waiting";
+      case "cancelled":
+        return this.cancel ? "over" : "stalled";
+      case "limit":
+      case "failed":
+        return "stalled";
+      default:
+        return "over";
+    }
+  }
+}
+
+export const SUPERSEDED: Ending = {
+  status: "cancelled",
+  reason: "A later message took its place.",
+};
+
+export function cancellation(event: EventOf<"cancel"> | undefined): Ending {
+  return { status: "cancelled", reason: event?.reason ?? "A person cancelled the run." };
+}
