@@ -10,7 +10,7 @@ export interface JournalListener {
   /** Gets each event once it is committed. */
   onEvent?(event: RunEvent): void;
   /** The run has been cancelled, or has a new owner: whatever is under way should stop. */
-  onStop?(why: "cancelled" | "superseded"): void;
+  onStop?(why: "cancelled" | "ousted"): void;
 }
 
 /** A run's journal in the hands of its one owner. */
@@ -149,7 +149,7 @@ export class Journal {
         const receipt = await this.#store.renew(this.state.id, this.#epoch, this.#leaseMs);
         if (!this.#heartbeat) return;
         if (receipt) await this.#notice(receipt);
-        else this.#listener.onStop?.("superseded");
+        else this.#listener.onStop?.("ousted");
       } catch {
         // The next commit reports a store that stays away, and no effect comes before a commit.
       }

@@ -63,10 +63,10 @@ export async function drive(plan: Plan, store: Store, request: DriveRequest): Pr
     state = journal.state;
     return await driveOwned(journal, plan, { ...request, stopper });
   } catch (error) {
-    const isSuperseded = journal && error instanceof ReinsError && error.code === "busy";
-    if (!(error instanceof ReinsError) || (error.code !== "store" && !isSuperseded)) throw error;
+    const isOusted = journal && error instanceof ReinsError && error.code === "busy";
+    if (!(error instanceof ReinsError) || (error.code !== "store" && !isOusted)) throw error;
     // This cannot be journalled. The journal ends as it would after a crash, and resumes the same way.
-    stopper.stop("superseded");
+    stopper.stop("ousted");
     return {
       runId,
       status: "failed",
@@ -117,15 +117,10 @@ async function driveOwned(
   if (equipment.configuration.digest !== state.configuration?.digest) {
     journal.addBeforeNext({ type: "configured", ...equipment.configuration });
   }
-  if (
-    message &&
-    !own &&
-    standing === "stalled" &&
-    state.calls.length > 0 &&
-    !state.task.isSuperseded
-  ) {
+  // Journalled, since a doubt may hold the message up until another process resumes the run.
+  const isInTheWay = standing === "stalled" && state.calls.length > 0 && !state.task.isSuperseded;
+  if (message && !own && isInTheWay)
     journal.add({ type: "superseded", messageId: message.messageId });
-  }
   return loop({
     plan,
     journal,

@@ -46,7 +46,7 @@ export interface Equipment {
   readonly configuration: Configuration & { digest: string };
 }
 
-export type StopReason = "interrupted" | "cancelled" | "superseded";
+export type StopReason = "interrupted" | "cancelled" | "ousted";
 
 /** A run while this process drives it. Whatever must outlive the process is in the journal. */
 export interface Run {
