@@ -1,6 +1,13 @@
 export { type Agent, agent, loadAgent } from "./agent/agent.js";
 export { createGate, type GateOptions, type StepGate } from "./agent/create-gate.js";
-export type { AgentOptions, Harness, ResumeOptions, RunOptions } from "./agent/options.js";
+export type {
+  AgentOptions,
+  Harness,
+  ResumeOptions,
+  RunOptions,
+  SubAgentOptions,
+  ToolEntry,
+} from "./agent/options.js";
 export type { RunStream } from "./agent/stream.js";
 export type { Duration } from "./base/duration.js";
 export { type ErrorCode, type Problem, ReinsError } from "./base/errors.js";
@@ -36,3 +43,6 @@ export type { DoneCheck } from "./run/done.js";
 export type { Limits, Price } from "./run/limits.js";
 export type { RunInfo } from "./run/run.js";
 export { openStore } from "./stores/open.js";
+export type { CommandOptions } from "./tools/command.js";
+export type { FilesOptions } from "./tools/files.js";
+export type { McpOptions } from "./tools/mcp.js";

@@ -5,8 +5,9 @@ import { parseShape } from "../base/shape.js";
 import { codeSource } from "../base/source.js";
 import { identifier } from "../controls/shapes.js";
 import type { Actor } from "../controls/types.js";
+import type { Schema } from "../gate/tool.js";
 import { readEvents } from "../journal/chain.js";
-import type { RunEvent } from "../journal/events.js";
+import { type RunEvent, truncationIn } from "../journal/events.js";
 import { follow, type StreamItem } from "../journal/follow.js";
 import type { Outcome } from "../journal/outcome.js";
 import { findRun } from "../journal/read.js";
@@ -15,9 +16,12 @@ import { type ReplayReport, replay } from "../lab/replay.js";
 import { cancel, decide, type PendingItem, pendingItems } from "../run/decide.js";
 import { type DriveRequest, drive } from "../run/drive.js";
 import { openStore } from "../stores/open.js";
+import type { Blueprint } from "./draft.js";
 import { type ModelChoice, readAgentFile } from "./file.js";
+import { type Loader, loaderFor } from "./loader.js";
 import {
   type AgentOptions,
+  type AnswerOf,
   agentShape,
   approveShape,
   followShape,
@@ -29,20 +33,20 @@ import {
   runShape,
   settleShape,
 } from "./options.js";
-import { type Blueprint, buildPlan, itemsAt, modelOf } from "./plan.js";
 import { type RunStream, streamOf } from "./stream.js";
+import { blueprints } from "./sub-agents.js";
 
 /** What goes wrong inside a run is an outcome. Misuse, and a damaged journal, throw a `ReinsError`. */
-export interface Agent {
+export interface Agent<Value = never> {
   readonly name: string;
   /**
    * Starts a run, or adds a message to the run with `id`. If that run is busy, the message is
    * queued and this waits its turn; if it is waiting, the message is queued and that is the outcome.
    */
-  run(message: string, options?: RunOptions): Promise<Outcome>;
-  stream(message: string, options?: RunOptions): RunStream;
+  run(message: string, options?: RunOptions): Promise<Outcome<Value>>;
+  stream(message: string, options?: RunOptions): RunStream<Value>;
   /** Goes on without a message. It waits out a dead owner's lease, and throws `busy` for a live one. */
-  resume(id: string, options?: ResumeOptions): Promise<Outcome>;
+  resume(id: string, options?: ResumeOptions): Promise<Outcome<Value>>;
   /** The events after position `after`, from any process, until nobody is driving the run. */
   follow(id: string, options?: { after?: number; signal?: AbortSignal }): AsyncIterable<StreamItem>;
   /** The run's journal, checked against its hash chain. */
@@ -68,17 +72,21 @@ export interface Agent {
   ): Promise<PendingItem>;
   /** Stops the run, in whatever process, and drops its queue. Gives its outcome, which is unchanged if it had ended. */
   cancel(id: string, options?: { actor?: Actor; reason?: string }): Promise<Outcome>;
-  /** Closes the store, unless it was passed in already open. A process can also just exit. */
+  /**
+   * Closes MCP connections, which would keep the process alive, and the store, unless it was passed
+   * in already open.
+   */
   close(): Promise<void>;
 }
 
-export function agent(options: AgentOptions): Agent {
+/** Throws for a bad definition. Modules and MCP servers are loaded, and so checked, on first use. */
+export function agent<Output extends Schema = never>(
+  options: AgentOptions<Output>,
+): Agent<AnswerOf<Output>> {
   const source = codeSource(options, "agent");
   const definition = parseShape(agentShape, source);
-  return assemble(
-    { source, definition, tools: itemsAt(source, "tools", definition.tools) },
-    definition.store,
-  );
+  // The `output` check is what makes the type true.
+  return assemble({ source, definition }, definition.store).made as Agent<AnswerOf<Output>>;
 }
 
 /** The agent in an agent file. `reins resume` can go on with its runs. */
@@ -86,7 +94,9 @@ export async function loadAgent(
   file: string,
   options: ModelChoice & { store?: Store | string } = {},
 ): Promise<Agent> {
-  return assemble(await readAgentFile(file, [options]), options.store);
+  const { made, loader } = assemble(readAgentFile(file, [options]), options.store);
+  await loader.plan();
+  return made;
 }
 
 /** Short enough to type, and never mistaken for a flag. */
@@ -120,32 +130,46 @@ export function requestFor(text: string, options: RunOptions): DriveRequest {
   };
 }
 
-function assemble(blueprint: Blueprint, given: Store | string | undefined): Agent {
-  const plan = buildPlan(blueprint, modelOf(blueprint));
+function assemble(
+  blueprint: Blueprint,
+  given: Store | string | undefined,
+): { made: Agent; loader: Loader } {
+  const { name } = blueprint.definition;
   const store = typeof given === "object" ? given : openStore(given);
+  const loader = loaderFor(blueprint, { store });
+  const warn = truncationWarner();
+  const start = async (request: DriveRequest): Promise<Outcome> =>
+    drive(await loader.plan(), store, {
+      ...request,
+      onSubEvent: warn,
+      onEvent(event) {
+        warn(event);
+        request.onEvent?.(event);
+      },
+    });
   const runId = (id: string): string => checked(identifier, id, "id");
   const events = async (id: string): Promise<RunEvent[]> =>
     readEvents(store, await findRun(store, runId(id)));
-  return {
-    name: plan.agent,
-    run: async (message, options = {}) => drive(plan, store, requestFor(message, options)),
+  const made: Agent = {
+    name,
+    run: async (message, options = {}) => start(requestFor(message, options)),
     stream(message, options = {}) {
       const request = requestFor(message, options);
-      return streamOf(request.runId, (listener) => drive(plan, store, { ...request, ...listener }));
+      return streamOf(request.runId, (listener) => start({ ...request, ...listener }));
     },
     resume: async (id, options = {}) =>
-      drive(plan, store, { runId: runId(id), ...checked(resumeShape, options) }),
+      start({ runId: runId(id), ...checked(resumeShape, options) }),
     follow: (id, options = {}) => follow(store, runId(id), checked(followShape, options)),
     events,
     async replay(run, options = {}) {
       const { asRecorded } = checked(replayShape, options);
       return replay(
         typeof run === "string" ? await events(run) : run,
-        asRecorded ? undefined : plan,
+        asRecorded ? undefined : await loader.plan(),
       );
     },
 
-    approvals: async () => (await pendingItems(store)).filter((item) => item.agent === plan.agent),
+    approvals: async () => (await pendingItems(store)).filter((item) => item.agent === name),
     async approve(id, options = {}) {
       const { actor, args } = checked(approveShape, options);
       return decide(store, id, { answer: "approved", args }, actor);
@@ -168,7 +192,21 @@ function assemble(blueprint: Blueprint, given: Store | string | undefined): Agen
     },
     cancel: async (id, options = {}) => cancel(store, runId(id), checked(reasonShape, options)),
     async close() {
+      await loader.close();
       if (store !== given) await store.close();
     },
+  };
+  blueprints.set(made, blueprint);
+  return { made, loader };
+}
+
+/** Warns once, since a server that cuts one request short cuts all that follow. */
+function truncationWarner(): (event: RunEvent) => void {
+  let hasWarned = false;
+  return (event) => {
+    const warning = !hasWarned && event.type === "reply" && truncationIn(event);
+    if (!warning) return;
+    hasWarned = true;
+    process.emitWarning(warning, "ReinsWarning");
   };
 }

@@ -1,7 +1,9 @@
+import { randomUUID } from "node:crypto";
 import { z } from "zod";
 import { nameMatcher } from "../base/globs.js";
 import { fields, namePattern, parseShape } from "../base/shape.js";
 import { codeSource, partOf } from "../base/source.js";
+import type { Consult } from "../controls/consult.js";
 import { loadControls } from "../controls/load.js";
 import { stepShape } from "../controls/shapes.js";
 import type { Controls, Step } from "../controls/types.js";
@@ -9,13 +11,18 @@ import { Gate } from "../gate/gate.js";
 import { checkStep } from "../gate/step.js";
 import type { Tool } from "../gate/tool.js";
 import type { Verdict } from "../gate/verdict.js";
+import { answer, answerIn } from "../run/consult.js";
+import { toolContext } from "../run/execute.js";
 import { type Limits, limitsShape } from "../run/limits.js";
-import { agentShape } from "./options.js";
-import { itemsAt, registerTools } from "./plan.js";
+import { itemsAt, modelOf } from "./draft.js";
+import { type AgentOptions, agentShape, modelFields } from "./options.js";
+import { registerTools } from "./plan.js";
 
-export interface GateOptions {
+/** The model is only for controls that have a `judge`. */
+export interface GateOptions
+  extends Partial<Pick<AgentOptions, "model" | "baseUrl" | "modelSettings">> {
   controls?: Controls;
-  /** With tools, a call is also checked for its name, arguments and scopes. None is ever run. */
+  /** With tools, a call is also checked for its name, arguments and scopes. Only a `lookup` runs one. */
   tools?: readonly Tool[];
   allow?: readonly string[];
   /** What expressions see as `agent`. */
@@ -35,14 +42,19 @@ const gateShape = fields({
   allow: z.array(namePattern).default(["*"]),
   agent: z.string().default(""),
   limits: limitsShape,
+  ...modelFields,
 });
 
 export function createGate(options: GateOptions): StepGate {
   const source = codeSource(options, "createGate");
-  const { controls, tools, allow, agent, limits } = parseShape(gateShape, source);
+  const definition = parseShape(gateShape, source);
+  const { controls, tools, allow, agent, limits } = definition;
+  const registry = tools && registerTools(itemsAt(source, "tools", tools));
+  const model = definition.model === undefined ? undefined : modelOf({ source, definition });
+  const advisers = { tools: registry?.tools ?? new Map(), model, limits };
   const gate = new Gate({
     controls: loadControls(partOf(source, ["controls"], controls), limits.fileBytes),
-    registry: tools && registerTools(itemsAt(source, "tools", tools)),
+    registry,
     allows: nameMatcher(allow),
     limits,
     repair: true,
@@ -50,7 +62,22 @@ export function createGate(options: GateOptions): StepGate {
   return {
     async check(step) {
       const stepSource = codeSource(step, "step");
-      return checkStep(gate, parseShape(stepShape, stepSource), { source: stepSource, agent });
+      const parsed = parseShape(stepShape, stepSource);
+      const consult: Consult = async (question, { timeout }) => {
+        const caller = {
+          id: "",
+          nonce: randomUUID(),
+          actor: parsed.actor,
+          context: parsed.context ?? {},
+        };
+        const answered = await answer(question, {
+          advisers,
+          timeout,
+          context: (deadline) => toolContext(caller, { call: "lookup", attempt: 1 }, deadline),
+        });
+        return answerIn(answered);
+      };
+      return checkStep(gate, parsed, { source: stepSource, agent, consult });
     },
   };
 }

@@ -1,29 +1,25 @@
-import { statSync } from "node:fs";
 import { resolve } from "node:path";
-import { pathToFileURL } from "node:url";
-import { invalid, messageOf, type Problem } from "../base/errors.js";
+import { invalid, type Problem } from "../base/errors.js";
 import { isObject, type Path, tryParse } from "../base/json.js";
 import { maskSecrets } from "../base/secrets.js";
-import { fields, parseShape, words } from "../base/shape.js";
-import { formatPath, pathFrom, readSource, type Source, whyUnreadable } from "../base/source.js";
-import { sentence } from "../base/words.js";
+import { parseShape } from "../base/shape.js";
+import { pathFrom, readSource, type Source } from "../base/source.js";
 import { splitModelName } from "../models/names.js";
-import { agentShape } from "./options.js";
-import { type Blueprint, itemsAt } from "./plan.js";
+import type { Blueprint } from "./draft.js";
+import { agentShape, type Definition } from "./options.js";
 
 export interface ModelChoice {
   model?: string;
   baseUrl?: string;
 }
 
-const toolEntryShape = fields({ module: words }, ["files", "command", "mcp", "agent"]);
-
-/** Reads an agent file and imports its tools. Each of `choices` overrides those after it, and the file. */
-export async function readAgentFile(
+/** Reads an agent file. Each of `choices` overrides those after it, and the file. */
+export function readAgentFile(
   file: string,
   choices: readonly ModelChoice[],
-): Promise<Blueprint> {
-  const written = readSource(file);
+  blame?: (message: string) => Problem,
+): Blueprint {
+  const written = readSource(file, { blame });
   if (!isObject(written.value)) {
     throw invalid([
       written.problem(
@@ -48,16 +44,21 @@ export async function readAgentFile(
         ? { message }
         : written.problem(path, maskSecrets(message)),
   };
-  const definition = parseShape(agentShape, source);
-  const { provider, id } = splitModelName(`${definition.model}`);
-  if (provider === "recorded" && id)
-    definition.model = `recorded/${resolve(isOverridden ? id : pathFrom(source, id))}`;
-
-  const tools: Source[] = [];
-  for (const entry of itemsAt(source, "tools", definition.tools))
-    tools.push(...(await importTools(entry)));
+  const parsed = parseShape(agentShape, source);
+  const definition = withRecordingFrom(
+    isOverridden ? { ...source, file: undefined } : source,
+    parsed,
+  );
   const origin = { file: resolve(file), model: `${definition.model}`, baseUrl: definition.baseUrl };
-  return { source, definition, tools, origin };
+  return { source, definition, origin };
+}
+
+/** Makes the path in `recorded/FILE` absolute. */
+export function withRecordingFrom(source: Source, definition: Definition): Definition {
+  if (typeof definition.model !== "string") return definition;
+  const { provider, id } = splitModelName(definition.model);
+  if (provider !== "recorded" || !id) return definition;
+  return { ...definition, model: `recorded/${resolve(pathFrom(source, id))}` };
 }
 
 /** An address never passes to another provider's model, which would send it that provider's key. */
@@ -74,9 +75,14 @@ function choose(choices: readonly ModelChoice[]): ModelChoice {
 
 const VARIABLE = /(\$?)\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}/g;
 /** Under these keys a variable stands for a number or a boolean, where it reads as one. */
-const NOT_TEXT = ["limits", "price", "harness", "modelSettings"];
+const NOT_TEXT = ["limits", "price", "harness", "modelSettings", "context"];
 /** What these hold ends up in verdicts, and a masked copy of it would not replay. */
 const JOURNALLED = ["controls", "done"];
+
+/** The key of an agent's definition that `path` lies under, within any sub-agent written in place. */
+function sectionOf(path: Path): string {
+  return path[0] === "tools" && path[2] === "agent" ? sectionOf(path.slice(3)) : `${path[0]}`;
+}
 
 function withEnvironment(root: unknown, source: Source): unknown {
   const problems: Problem[] = [];
@@ -90,6 +96,7 @@ function withEnvironment(root: unknown, source: Source): unknown {
       );
     }
     if (typeof value !== "string") return value;
+    const section = sectionOf(path);
     const text = value.replace(
       VARIABLE,
       (whole, escaped: string, name: string, fallback?: string) => {
@@ -101,47 +108,17 @@ function withEnvironment(root: unknown, source: Source): unknown {
             source.problem(path, `The environment variable ${name} is not set. ${mend}`),
           );
         }
-        if (found && JOURNALLED.includes(`${path[0]}`) && maskSecrets(found) !== found) {
+        const isJournalled = JOURNALLED.includes(section) && path.at(-2) !== "env";
+        if (found && isJournalled && maskSecrets(found) !== found) {
           const cause = `${name} looks like a secret, and what a rule holds is journalled.`;
           problems.push(source.problem(path, `${cause} Read it in the tool instead.`));
         }
         return found ?? "";
       },
     );
-    return text !== value && NOT_TEXT.includes(`${path[0]}`) ? (tryParse(text) ?? text) : text;
+    return text !== value && NOT_TEXT.includes(section) ? (tryParse(text) ?? text) : text;
   };
   const value = visit(root, []);
   if (problems.length > 0) throw invalid(problems);
   return value;
-}
-
-async function importTools(entry: Source): Promise<Source[]> {
-  const path = pathFrom(entry, parseShape(toolEntryShape, entry).module);
-  const blame = (message: string): Problem => entry.problem(["module"], message);
-  try {
-    statSync(path);
-  } catch (error) {
-    throw invalid([blame(`Cannot read ${path}: ${whyUnreadable(error)}`)]);
-  }
-  const { default: tools } = await import(pathToFileURL(resolve(path)).href).catch(
-    (error: unknown) => {
-      throw invalid([
-        blame(
-          `${sentence(`${path} does not load: ${messageOf(error)}`)} Run it with node to see where.`,
-        ),
-      ]);
-    },
-  );
-  if (!Array.isArray(tools)) {
-    throw invalid([
-      blame(`${path} must export a list of tools. End it with "export default [ ... ]".`),
-    ]);
-  }
-  return tools.map((value, index) => ({
-    value,
-    problem: (inner, message) =>
-      blame(
-        `${path}, tool ${Object(value).name ?? index + 1}${formatPath(inner.slice(0, -1))}: ${message}`,
-      ),
-  }));
 }

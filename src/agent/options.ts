@@ -1,13 +1,20 @@
+import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { z } from "zod";
+import type { Json } from "../base/json.js";
 import { callable, fields, namePattern, words } from "../base/shape.js";
 import { actorShape, identifier, json, jsonObject } from "../controls/shapes.js";
 import type { Actor, Controls } from "../controls/types.js";
-import type { Tool } from "../gate/tool.js";
+import { schemaShape } from "../gate/registry.js";
+import type { Schema, Tool } from "../gate/tool.js";
 import type { Store } from "../journal/store.js";
 import type { LanguageModel, ModelSettings } from "../models/language-model.js";
 import type { DoneCheck } from "../run/done.js";
 import { type Limits, limitsShape, type Price, priceShape } from "../run/limits.js";
 import type { RunInfo } from "../run/run.js";
+import type { CommandOptions } from "../tools/command.js";
+import type { FilesOptions } from "../tools/files.js";
+import type { McpOptions } from "../tools/mcp.js";
+import type { Agent } from "./agent.js";
 
 /** Parts of the harness that a better model may not need. */
 export interface Harness {
@@ -17,29 +24,59 @@ export interface Harness {
   repair?: boolean;
   /** Adds controls' hints to tools' descriptions. Default: true. */
   hints?: boolean;
-  /** Default: true. */
+  /** Off, only an `output` schema is still checked. Default: true. */
   doneChecks?: boolean;
+  /** Shows the model a preview and a handle in place of a large result. Default: true. */
+  offload?: boolean;
+  /** Shortens a conversation that outgrows the window. Default: true. */
+  compaction?: boolean;
   /** Takes a reply that is only a tool call written as text for that call. Default: false. */
   recoverCalls?: boolean;
 }
 
 export type AllowFunction = (run: RunInfo) => readonly string[] | Promise<readonly string[]>;
 
-export interface AgentOptions {
+/** A tool, or a source of tools. In code, paths are relative to the working directory. */
+export type ToolEntry =
+  | Tool
+  /** A module whose default export is a list of tools. */
+  | { module: string; isolate?: boolean }
+  | { files: FilesOptions }
+  | { command: CommandOptions }
+  | { mcp: McpOptions }
+  /** An agent, an agent file's path, or a definition. It becomes a tool of the same name. */
+  | { agent: Pick<Agent, "name" | "events"> | string | SubAgentOptions };
+
+/** With no `model`, a sub-agent has its parent's, with its price and window. */
+export type SubAgentOptions = Omit<AgentOptions, "model" | "store"> &
+  Partial<Pick<AgentOptions, "model">>;
+
+/** The type of an answer that fits the schema. It is the model's JSON, with no transform applied. */
+export type AnswerOf<Output> = Output extends StandardSchemaV1
+  ? StandardSchemaV1.InferInput<Output>
+  : Json;
+
+export interface AgentOptions<Output extends Schema = Schema> {
   /** A run can be continued only by an agent of the same name. */
   name: string;
+  /** What a parent's model is told of this agent, when it is a sub-agent. */
+  description?: string;
   /** An AI SDK language model, or a name such as `anthropic/claude-sonnet-4-5`. */
   model: LanguageModel | string;
   /** The server for a model given by name. */
   baseUrl?: string;
   modelSettings?: ModelSettings;
   instructions?: string;
-  tools?: readonly Tool[];
+  tools?: readonly ToolEntry[];
   /** Names or globs; `[]` means none. A function is asked on every start, resume and message. */
   allow?: readonly string[] | AllowFunction;
   /** Loaded when the agent is made. A file that does not load throws. */
   controls?: Controls;
   done?: readonly DoneCheck[];
+  /** The answer must be JSON that fits. A run that is `done` has it, parsed, as `value`. */
+  output?: Output;
+  /** `window` is the most tokens that a request and its reply may have. */
+  context?: { window: number };
   limits?: Limits;
   price?: Price;
   harness?: Harness;
@@ -67,57 +104,63 @@ const languageModel = z.custom<LanguageModel>((value) =>
   /^v[34]$/.test(Object(value).specificationVersion),
 );
 
-export const agentShape = fields(
-  {
-    $schema: z.string().optional(),
-    name: identifier,
-    description: z.string().optional(),
-    model: z.union([words, languageModel], {
-      error: ({ input }) =>
-        input === undefined
-          ? "is missing. Add one, such as anthropic/claude-sonnet-4-5"
-          : "must be a name such as anthropic/claude-sonnet-4-5, or an AI SDK model of specification v3 or v4",
-    }),
-    baseUrl: words.optional(),
-    modelSettings: fields({
-      temperature: z.number().optional(),
-      topP: z.number().optional(),
-      seed: z.int().optional(),
-      maxOutputTokens: z.int().min(1).optional(),
-      providerOptions: jsonObject.optional(),
-      allowMissingFinish: z.boolean().optional(),
-      strictSchemas: z.boolean().optional(),
-    }).prefault({}),
-    instructions: z.string().default(""),
-    tools: z.array(z.unknown()).default([]),
-    allow: z
-      .union([z.array(namePattern), callable<AllowFunction>()], {
-        error: "must be a list of names or globs",
-      })
-      .default(["*"]),
-    controls: z
-      .unknown()
-      .refine((value) => value !== null, "is empty. Name a file, or write []")
-      .optional(),
-    done: z.array(z.unknown()).default([]),
-    limits: limitsShape,
-    price: priceShape.optional(),
-    harness: fields({
-      loopDetection: z.boolean().default(true),
-      repair: z.boolean().default(true),
-      hints: z.boolean().default(true),
-      doneChecks: z.boolean().default(true),
-      recoverCalls: z.boolean().default(false),
-    }).prefault({}),
-    store: z
-      .custom<Store | string>(
-        (value) => typeof value === "string" || typeof Object(value).append === "function",
-        "must be a path, a postgres:// URL, or a store from openStore()",
-      )
-      .optional(),
-  },
-  ["context"],
-);
+export const modelFields = {
+  model: z
+    .union([words, languageModel], {
+      error:
+        "must be a name such as anthropic/claude-sonnet-4-5, or an AI SDK model of specification v3 or v4",
+    })
+    .optional(),
+  baseUrl: words.optional(),
+  modelSettings: fields({
+    temperature: z.number().optional(),
+    topP: z.number().optional(),
+    seed: z.int().optional(),
+    maxOutputTokens: z.int().min(1).optional(),
+    providerOptions: jsonObject.optional(),
+    allowMissingFinish: z.boolean().optional(),
+    strictSchemas: z.boolean().optional(),
+    cacheBreakpoints: z.boolean().optional(),
+  }).optional(),
+};
+
+export const agentShape = fields({
+  $schema: z.string().optional(),
+  name: identifier,
+  description: z.string().optional(),
+  ...modelFields,
+  instructions: z.string().default(""),
+  tools: z.array(z.unknown()).default([]),
+  allow: z
+    .union([z.array(namePattern), callable<AllowFunction>()], {
+      error: "must be a list of names or globs",
+    })
+    .default(["*"]),
+  controls: z
+    .unknown()
+    .refine((value) => value !== null, "is empty. Name a file, or write []")
+    .optional(),
+  done: z.array(z.unknown()).default([]),
+  output: schemaShape.optional(),
+  context: fields({ window: z.int().min(512) }).optional(),
+  limits: limitsShape,
+  price: priceShape.optional(),
+  harness: fields({
+    loopDetection: z.boolean().default(true),
+    repair: z.boolean().default(true),
+    hints: z.boolean().default(true),
+    doneChecks: z.boolean().default(true),
+    offload: z.boolean().default(true),
+    compaction: z.boolean().default(true),
+    recoverCalls: z.boolean().default(false),
+  }).prefault({}),
+  store: z
+    .custom<Store | string>(
+      (value) => typeof value === "string" || typeof Object(value).append === "function",
+      "must be a path, a postgres:// URL, or a store from openStore()",
+    )
+    .optional(),
+});
 
 export type Definition = z.output<typeof agentShape>;
 

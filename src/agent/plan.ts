@@ -2,31 +2,27 @@ import { invalid, messageOf, ReinsError } from "../base/errors.js";
 import { nameMatcher } from "../base/globs.js";
 import { digestOf, type JsonObject, toJson } from "../base/json.js";
 import { maskSecrets } from "../base/secrets.js";
-import { partOf, type Source } from "../base/source.js";
+import type { Source } from "../base/source.js";
 import { sentence } from "../base/words.js";
 import { hintsFor } from "../context/hints.js";
+import { describeOutput } from "../context/observations.js";
+import { portionsFor } from "../context/offload.js";
+import { tokensOfTools } from "../context/tokens.js";
 import { specOf, wireName } from "../context/tool-specs.js";
-import { loadControls } from "../controls/load.js";
 import { Gate } from "../gate/gate.js";
 import { type Registry, register } from "../gate/registry.js";
-import type { Configuration, Origin } from "../journal/events.js";
-import { fromLanguageModel } from "../models/language-model.js";
-import { modelNamed } from "../models/names.js";
-import { compileDone } from "../run/done.js";
-import type { Model } from "../run/model.js";
+import type { Configuration } from "../journal/events.js";
 import type { Equipment, Plan, RunInfo } from "../run/run.js";
-import type { AllowFunction, Definition } from "./options.js";
+import type { Draft } from "./draft.js";
+import type { AllowFunction } from "./options.js";
 
-/** A definition, and where each part of it was written. */
-export interface Blueprint {
-  source: Source;
-  definition: Definition;
+/** What a draft lacks. */
+export interface Supplies {
   tools: readonly Source[];
-  origin?: Origin;
-}
-
-export function itemsAt(source: Source, key: string, items: readonly unknown[]): Source[] {
-  return items.map((item, index) => partOf(source, [key, index], item));
+  /** Whether large results are to be expected. */
+  isWordy: boolean;
+  subAgents: ReadonlyMap<string, Plan>;
+  parent?: Plan;
 }
 
 /** Also warns of each tool that is withheld, which would otherwise just seem to be ignored. */
@@ -38,40 +34,58 @@ export function registerTools(tools: readonly Source[]): Registry {
   return registry;
 }
 
-export function modelOf({ source, definition }: Blueprint): Model {
-  const { model, baseUrl, modelSettings } = definition;
-  try {
-    if (typeof model === "string") return modelNamed(model, baseUrl, modelSettings);
-    if (baseUrl)
-      throw new Error('"baseUrl" goes with a model\'s name. Give it to the provider instead.');
-    return fromLanguageModel(model, modelSettings);
-  } catch (error) {
-    throw invalid([source.problem(["model"], messageOf(error))]);
-  }
+export function buildPlan(draft: Draft, supplies: Supplies): Plan {
+  const { definition, model, controls, done } = draft;
+  const { limits, price, harness, allow } = definition;
+  const window = definition.context?.window;
+  const registry = registerTools(supplies.tools);
+  checkLookups(draft, registry);
+  const formats = done.flatMap(({ schema }) => (schema ? describeOutput(schema) : []));
+  const instructions = [definition.instructions, ...formats].filter(Boolean).join("\n\n");
+  const equipFor = outfitter(draft, registry, instructions);
+  // To add a tool later costs the provider's cache, and to offer one in vain costs every request.
+  const expectsHandles = supplies.isWordy || window !== undefined;
+  const fixed = typeof allow === "function" ? undefined : equipFor(allow, expectsHandles);
+  const advisers = { tools: registry.tools, model, price, window, limits };
+  const inherited = new Set(controls.rules.flatMap((rule) => (rule.isInherited ? rule.name : [])));
+  return {
+    agent: definition.name,
+    model,
+    instructions,
+    tools: registry.tools,
+    namesOnWire: new Map([...registry.tools.keys()].map((tool) => [wireName(tool), tool])),
+    controls,
+    done,
+    protections: done.flatMap(({ protections }) => protections),
+    subAgents: supplies.subAgents,
+    limits,
+    window,
+    replyTokens: definition.modelSettings?.maxOutputTokens,
+    portions: harness.offload ? portionsFor(limits.offloadBytes, window) : undefined,
+    compaction: harness.compaction,
+    price,
+    loopDetection: harness.loopDetection,
+    recoverCalls: harness.recoverCalls,
+    advisersOf: (control) =>
+      (inherited.has(control) && supplies.parent?.advisersOf(control)) || advisers,
+    async equip(run, withReaders = false) {
+      if (fixed && (expectsHandles || !withReaders)) return fixed;
+      const patterns = typeof allow === "function" ? await allowedFor(run, allow) : allow;
+      return equipFor(patterns, expectsHandles || withReaders);
+    },
+  };
 }
 
-/** Throws for whatever is wrong with the definition, so that no run starts on a bad one. */
-export function buildPlan(blueprint: Blueprint, model: Model): Plan {
-  const { source, definition, origin } = blueprint;
-  const { name, instructions, limits, price, harness, allow } = definition;
-  if (limits.usd !== undefined && !price) {
-    const mend = 'Add "price: { input: N, output: N }", in US dollars for a million tokens.';
-    throw invalid([
-      source.problem(["limits", "usd"], `A cost limit needs the model's price. ${mend}`),
-    ]);
-  }
-  const registry = registerTools(blueprint.tools);
-  const controls = loadControls(
-    partOf(source, ["controls"], definition.controls),
-    limits.fileBytes,
-  );
-  const checks = itemsAt(source, "done", definition.done).map((check) =>
-    compileDone(check, controls.vars, limits.toolTime),
-  );
-  const done = harness.doneChecks ? checks : [];
-  const specs = [...registry.tools.values()].map((tool) => ({
-    tool: tool.name,
-    spec: specOf(tool, harness.hints ? hintsFor(tool.name, controls) : []),
+/** Makes the equipment for a run that is allowed the tools which match `patterns`. */
+function outfitter(
+  { definition, model, origin, controls, done }: Draft,
+  registry: Registry,
+  instructions: string,
+): (patterns: readonly string[], withReaders: boolean) => Equipment {
+  const { limits, harness } = definition;
+  const all = [...registry.tools.values()].map((tool) => ({
+    ...tool,
+    spec: specOf(tool, harness.hints && !tool.isReader ? hintsFor(tool, controls) : []),
   }));
   const recorded = masked({
     model: model.name,
@@ -82,36 +96,45 @@ export function buildPlan(blueprint: Blueprint, model: Model): Plan {
     done: done.map(({ record }) => record),
     limits: toJson(limits) as JsonObject,
     harness,
+    window: definition.context?.window,
   });
-
-  const equipFor = (patterns: readonly string[]): Equipment => {
-    const allows = nameMatcher(patterns);
+  return (patterns, withReaders) => {
+    const matches = nameMatcher(patterns);
+    const canRead = withReaders && all.some(({ name, isReader }) => !isReader && matches(name));
+    const present = all.filter(({ isReader }) => canRead || !isReader);
+    const tools = new Map(present.map((tool) => [tool.name, tool]));
+    const allows = (name: string): boolean => tools.get(name)?.isReader ?? matches(name);
+    const specs = present.filter(({ name }) => allows(name)).map(({ spec }) => spec);
     const configuration: Configuration = {
       ...recorded,
-      tools: [...registry.tools.values()].map(({ record }) => record),
-      hidden: [...registry.tools.keys()].filter((tool) => !allows(tool)),
+      tools: present.map(({ record }) => record),
+      hidden: [...tools.keys()].filter((name) => !allows(name)),
     };
+    const settings = { controls, registry: { ...registry, tools }, allows, limits };
     return {
-      gate: new Gate({ controls, registry, allows, limits, repair: harness.repair }),
-      specs: specs.filter(({ tool }) => allows(tool)).map(({ spec }) => spec),
+      gate: new Gate({ ...settings, repair: harness.repair }),
+      specs,
+      specTokens: tokensOfTools(specs),
       configuration: { digest: digestOf(configuration), ...configuration },
     };
   };
-  const fixed = typeof allow === "function" ? undefined : equipFor(allow);
-  return {
-    agent: name,
-    model,
-    instructions,
-    tools: registry.tools,
-    namesOnWire: new Map([...registry.tools.keys()].map((tool) => [wireName(tool), tool])),
-    controls,
-    done,
-    limits,
-    price,
-    loopDetection: harness.loopDetection,
-    recoverCalls: harness.recoverCalls,
-    equip: async (run) => fixed ?? equipFor(await allowedFor(run, allow as AllowFunction)),
-  };
+}
+
+/** One controls file may serve several agents, so a rule that cannot apply here is let be. */
+function checkLookups({ controls }: Draft, { tools }: Registry): void {
+  const problems = controls.rules.flatMap(({ mode, isInherited, covers, lookups, source }) => {
+    if (lookups.length === 0 || mode === "off" || isInherited) return [];
+    if (![...tools.values()].some(({ name, mcp }) => covers(name, mcp))) return [];
+    return lookups.flatMap(({ name, tool }) => {
+      const effect = tools.get(tool)?.effect;
+      if (effect === "read") return [];
+      const message = effect
+        ? `A lookup must change nothing, and ${tool} has the effect "${effect}". Mark it "read" if it is.`
+        : `The agent has no tool "${tool}" to look this up with. Add it, or check the name.`;
+      return source.problem(["lookup", name, "tool"], message);
+    });
+  });
+  if (problems.length > 0) throw invalid(problems);
 }
 
 async function allowedFor(run: RunInfo, allow: AllowFunction): Promise<readonly string[]> {

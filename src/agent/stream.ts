@@ -7,9 +7,9 @@ import type { DriveRequest } from "../run/drive.js";
  * A run's events as they are committed, with its guarded text. Show people only the `text` items:
  * events also hold what was withheld. The run goes on whether or not this is read.
  */
-export interface RunStream extends AsyncIterable<StreamItem> {
+export interface RunStream<Value = never> extends AsyncIterable<StreamItem> {
   readonly runId: string;
-  readonly outcome: Promise<Outcome>;
+  readonly outcome: Promise<Outcome<Value>>;
 }
 
 export type Listener = Pick<DriveRequest, "onEvent" | "onText">;

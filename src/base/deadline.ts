@@ -41,14 +41,14 @@ export function within<T>(
   return new Promise((resolve) => {
     const deadline = new Countdown(milliseconds, () => giveUp("timeout"));
     const onStop = (): void => giveUp("stopped");
-    const end = (ending: Ending<T>): void => {
+    const end = (ending: Ending<T> | Promise<Ending<T>>): void => {
       deadline.cancel();
       stopper?.listeners.delete(onStop);
       resolve(ending);
     };
     const giveUp = (type: "timeout" | "stopped"): void => {
-      end({ type });
-      deadline.abort(type);
+      // A promise settles once, so what the work does while it is being ended is not heard.
+      end(deadline.abort(type).then(() => ({ type })));
     };
     stopper?.listeners.add(onStop);
     try {
@@ -88,14 +88,24 @@ class Countdown implements Deadline {
     this.#timer = undefined;
   }
 
-  abort(why: "timeout" | "stopped"): void {
+  async abort(why: "timeout" | "stopped"): Promise<void> {
     this.#controller ??= new AbortController();
     this.#controller.abort(
       why === "timeout"
         ? new DOMException("The time allowed ran out.", "TimeoutError")
         : new DOMException("The run was stopped.", "AbortError"),
     );
+    const endings = (cleanUps.get(this.signal) ?? []).map((cleanUp) => cleanUp());
+    if (endings.length > 0) await within(LONGEST_CLEAN_UP, undefined, () => Promise.all(endings));
   }
+}
+
+const LONGEST_CLEAN_UP = 3000;
+const cleanUps = new WeakMap<AbortSignal, (() => Promise<unknown>)[]>();
+
+/** If the work that has `signal` is given up on, `within` calls `cleanUp` and waits for it. */
+export function onGiveUp(signal: AbortSignal, cleanUp: () => Promise<unknown>): void {
+  cleanUps.set(signal, [...(cleanUps.get(signal) ?? []), cleanUp]);
 }
 
 const DEADLINE = Symbol("deadline");

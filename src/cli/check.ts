@@ -13,11 +13,13 @@ import { planWithoutModel } from "./inspect.js";
 import type { Invocation } from "./invocation.js";
 
 export async function check(
-  { terminal }: Invocation,
+  invocation: Invocation,
   file: string,
   flags: { agent?: string; step?: string },
 ): Promise<number> {
-  const plan = flags.agent === undefined ? undefined : await planWithoutModel(flags.agent);
+  const { terminal } = invocation;
+  const plan =
+    flags.agent === undefined ? undefined : await planWithoutModel(invocation, flags.agent);
   const limits = plan?.limits ?? limitsShape.parse(undefined);
   const agent = plan?.agent ?? "";
   if ("model" in Object(readSource(file, { maxBytes: limits.fileBytes }).value)) {
@@ -47,7 +49,7 @@ export async function check(
     return 0;
   }
 
-  const problems = plan ? misfits(controls, plan.tools) : [];
+  const problems = plan ? misfits(controls, plan) : [];
   if (problems.length > 0) throw invalid(problems);
   const { passed, failures } = await runControlTests(controls, { agent, limits });
   const isOk = failures.length === 0;

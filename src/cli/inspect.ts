@@ -1,10 +1,11 @@
 import { readAgentFile } from "../agent/file.js";
-import { buildPlan } from "../agent/plan.js";
+import { loaderFor } from "../agent/loader.js";
 import { messageOf, ReinsError } from "../base/errors.js";
 import { readText, whyUnreadable } from "../base/source.js";
 import { count } from "../base/words.js";
 import { readEvents } from "../journal/chain.js";
 import type { RunEvent } from "../journal/events.js";
+import { rootOf } from "../journal/family.js";
 import { follow, withText } from "../journal/follow.js";
 import { isExpired } from "../journal/outcome.js";
 import { findRun, listedItems } from "../journal/read.js";
@@ -47,6 +48,7 @@ function hasMail({ inboxLength, inboxRead }: RunRow): boolean {
 }
 
 function noteOn(row: RunRow): string {
+  if (rootOf(row.id) !== row.id) return " (sub-agent)";
   if (row.isLeased) return "";
   if (row.status === "running") return " (no owner: resume it)";
   if (hasMail(row)) return " (has news: resume it)";
@@ -101,7 +103,7 @@ export async function replay(
     id === undefined ? readEventsFile(`${flags.events}`) : await journalOf(invocation, id);
   const report = await replayEvents(
     events,
-    flags.agent === undefined ? undefined : await planWithoutModel(flags.agent),
+    flags.agent === undefined ? undefined : await planWithoutModel(invocation, flags.agent),
   );
   terminal.result(report, () => {
     const { difference, decisions, assumed } = report;
@@ -132,8 +134,9 @@ function readEventsFile(file: string): RunEvent[] {
 }
 
 /** For commands that call no model, and so should need no server, key or recording. */
-export async function planWithoutModel(file: string): Promise<Plan> {
+export function planWithoutModel(invocation: Invocation, file: string): Promise<Plan> {
   const name = "none/none";
   const reply = (): Promise<never> => Promise.reject(new Error("no model is loaded"));
-  return buildPlan(await readAgentFile(file, [{ model: name }]), { name, reply });
+  const blueprint = readAgentFile(file, [{ model: name }]);
+  return invocation.plan(loaderFor(blueprint, { modelOf: () => ({ name, reply }) }));
 }

@@ -1,11 +1,13 @@
 import { existsSync } from "node:fs";
 import { userInfo } from "node:os";
 import { checked } from "../agent/agent.js";
+import type { Loader } from "../agent/loader.js";
 import { messageOf, ReinsError } from "../base/errors.js";
 import { type Json, parseExactly } from "../base/json.js";
 import { actorShape } from "../controls/shapes.js";
 import type { Actor } from "../controls/types.js";
 import type { Store } from "../journal/store.js";
+import type { Plan } from "../run/run.js";
 import { defaultLocation, isFile, openStore } from "../stores/open.js";
 import { quoted, type Terminal, visible } from "./terminal.js";
 
@@ -14,6 +16,7 @@ export class Invocation {
   readonly terminal: Terminal;
   readonly #db: string | undefined;
   #store: Store | undefined;
+  #loader: Loader | undefined;
 
   constructor(terminal: Terminal, db: string | undefined) {
     this.terminal = terminal;
@@ -38,7 +41,14 @@ export class Invocation {
     return ["reins", ...words, ...db].join(" ");
   }
 
+  /** Loads the command's agent, whose servers are then closed with the store. */
+  plan(loader: Loader): Promise<Plan> {
+    this.#loader = loader;
+    return loader.plan();
+  }
+
   async close(): Promise<void> {
+    await this.#loader?.close();
     await this.#store?.close();
   }
 }

@@ -1,11 +1,14 @@
 import { checked, requestFor } from "../agent/agent.js";
+import { type Household, modelOf } from "../agent/draft.js";
 import { type ModelChoice, readAgentFile } from "../agent/file.js";
-import { buildPlan, modelOf } from "../agent/plan.js";
+import { loaderFor } from "../agent/loader.js";
 import { listenerFor } from "../agent/stream.js";
 import { invalid, messageOf, ReinsError } from "../base/errors.js";
 import type { JsonObject } from "../base/json.js";
 import { maskSecrets } from "../base/secrets.js";
 import { identifier, jsonObject } from "../controls/shapes.js";
+import type { RunEvent } from "../journal/events.js";
+import { checkIsRoot } from "../journal/family.js";
 import type { Outcome } from "../journal/outcome.js";
 import { readRun } from "../journal/read.js";
 import { misfits } from "../lab/fit.js";
@@ -37,7 +40,7 @@ export async function run(
 ): Promise<number> {
   if (flags.id !== undefined) checked(identifier, flags.id, "--id");
   const request = requestFor(task, { id: flags.id, messageId: TASK, ...callerOf(flags) });
-  const plan = await planFor(file, flags);
+  const plan = await planFor(invocation, file, flags);
   const store = invocation.store({ create: true });
   if ((await store.run(request.runId))?.length) {
     const [[messageId, first] = []] = (await readRun(store, request.runId)).tasks;
@@ -59,6 +62,7 @@ export async function resume(
   message: string | undefined,
   flags: RunFlags,
 ): Promise<number> {
+  checkIsRoot(id);
   const origin = (await readRun(invocation.store(), id)).configuration?.origin;
   if (!origin) {
     throw new ReinsError(
@@ -71,7 +75,7 @@ export async function resume(
     throw new ReinsError("invalid", "--context comes with a message. Add one.");
   const request =
     message === undefined ? { runId: id, actor } : requestFor(message, { id, actor, context });
-  return watch(invocation, await planFor(origin.file, flags, origin), request, flags);
+  return watch(invocation, await planFor(invocation, origin.file, flags, origin), request, flags);
 }
 
 function callerOf(flags: RunFlags): {
@@ -88,12 +92,21 @@ function callerOf(flags: RunFlags): {
   };
 }
 
-async function planFor(file: string, flags: RunFlags, recorded: ModelChoice = {}): Promise<Plan> {
+function planFor(
+  invocation: Invocation,
+  file: string,
+  flags: RunFlags,
+  recorded: ModelChoice = {},
+): Promise<Plan> {
   const { REINS_MODEL, REINS_BASE_URL } = process.env;
   const environment = { model: REINS_MODEL || undefined, baseUrl: REINS_BASE_URL || undefined };
-  const blueprint = await readAgentFile(file, [flags, environment, recorded]);
-  const model = modelOf(blueprint);
-  return buildPlan(blueprint, flags.record === undefined ? model : recordTo(flags.record, model));
+  const blueprint = readAgentFile(file, [flags, environment, recorded]);
+  const recording: Household["modelOf"] = (named) =>
+    flags.record !== undefined && named === blueprint
+      ? recordTo(flags.record, modelOf(named))
+      : modelOf(named);
+  const store = invocation.store({ create: true });
+  return invocation.plan(loaderFor(blueprint, { store, modelOf: recording }));
 }
 
 async function watch(
@@ -115,6 +128,7 @@ async function watch(
   );
   const watching = {
     ...listenerFor((item) => timeline.show(item)),
+    onSubEvent: (event: RunEvent, depth: number) => timeline.showBelow(event, depth),
     signal: controller.signal,
     onHeld: () =>
       timeline.line(
@@ -135,7 +149,7 @@ async function watch(
     );
   }
   // Only a warning, since one controls file may serve agents with different tools.
-  for (const problem of misfits(plan.controls, plan.tools))
+  for (const problem of misfits(plan.controls, plan))
     timeline.line("warning", "yellow", invalid([problem]).message);
   timeline.line("run", "dim", runId);
   const store = invocation.store({ create: true });

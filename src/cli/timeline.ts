@@ -2,9 +2,16 @@ import { formatDuration } from "../base/duration.js";
 import { type Json, tryParse } from "../base/json.js";
 import { count, shorten } from "../base/words.js";
 import { describeChange } from "../context/observations.js";
+import type { Finding } from "../controls/consult.js";
 import type { Verdict } from "../gate/verdict.js";
-import type { CallPart, EventOf, Flaw, RunEvent } from "../journal/events.js";
-import type { StreamItem } from "../journal/follow.js";
+import {
+  type CallPart,
+  type EventOf,
+  type Flaw,
+  type RunEvent,
+  truncationIn,
+} from "../journal/events.js";
+import { type StreamItem, withText } from "../journal/follow.js";
 import type { Outcome } from "../journal/outcome.js";
 import { type Colour, type Terminal, visible } from "./terminal.js";
 
@@ -23,6 +30,7 @@ const LOSSES = {
   timeout: "it timed out",
   interrupted: "it was interrupted",
   error: "repeating it failed",
+  cut_off: "it was cut off",
 };
 
 const SOURCES = { reconcile: "its reconcile", person: "a person", harness: "Reins" };
@@ -41,8 +49,26 @@ export class Timeline {
   #isInText = false;
   #latestOutcome: string | undefined;
 
-  constructor(terminal: Terminal) {
+  /** Marks a sub-agent's lines. */
+  readonly #margin: string;
+  #below: Timeline | undefined;
+  #hasWarned = false;
+
+  constructor(terminal: Terminal, margin = "") {
     this.#terminal = terminal;
+    this.#margin = margin;
+  }
+
+  /** Shows an event of the sub-agent `depth` levels down. */
+  showBelow(event: RunEvent, depth: number): void {
+    if (depth === 0) {
+      for (const item of withText(event)) this.show(item);
+      this.#endText();
+      return;
+    }
+    this.#endText();
+    this.#below ??= new Timeline(this.#terminal, `${this.#margin}│ `);
+    this.#below.showBelow(event, depth - 1);
   }
 
   show(item: StreamItem): void {
@@ -53,15 +79,16 @@ export class Timeline {
     }
     if (!this.#isInText) this.#terminal.write(this.#label("model", "cyan"));
     this.#isInText = true;
-    this.#terminal.write(indented(item.text));
+    this.#terminal.write(this.#indented(item.text));
   }
 
   /** Says how the run stopped, unless the last event just has. */
   outcome(outcome: Outcome): void {
     const { status, steps, usage, detail, reason } = outcome;
     const cost = usage.usd === undefined ? "" : `, $${usage.usd.toFixed(4)}`;
+    const cached = usage.cachedInputTokens ? ` (${usage.cachedInputTokens} cached)` : "";
     const why = detail ?? reason;
-    const text = `${why ? `${why}\n` : ""}${count(steps, "step")}, ${count(usage.totalTokens, "token")}${cost}`;
+    const text = `${why ? `${why}\n` : ""}${count(steps, "step")}, ${count(usage.totalTokens, "token")}${cached}${cost}`;
     if (this.#latestOutcome === status + text) return;
     this.#latestOutcome = status + text;
     const isSuccess = status === "done" || status === "answered";
@@ -70,7 +97,7 @@ export class Timeline {
 
   line(label: string, colour: Colour, text: string): void {
     this.#endText();
-    this.#terminal.write(`${this.#label(label, colour)}${indented(text)}\n`);
+    this.#terminal.write(`${this.#label(label, colour)}${this.#indented(text)}\n`);
   }
 
   #endText(): void {
@@ -79,13 +106,20 @@ export class Timeline {
   }
 
   #label(label: string, colour: Colour): string {
-    return this.#terminal.paint(colour, label.padEnd(LABEL_WIDTH));
+    return this.#margin + this.#terminal.paint(colour, label.padEnd(LABEL_WIDTH));
+  }
+
+  #indented(text: string): string {
+    const indent = `\n${this.#margin}${" ".repeat(LABEL_WIDTH)}`;
+    return visible(text.replaceAll("\r\n", "\n")).replaceAll("\n", indent);
   }
 
   #event(event: RunEvent): void {
     switch (event.type) {
       case "started":
       case "intent":
+      case "reported":
+      case "adopted":
         break;
       case "resumed":
         this.line("resumed", "dim", new Date(event.at).toISOString());
@@ -103,13 +137,28 @@ export class Timeline {
         this.#verdict(event.verdict, "the message");
         break;
       case "reply":
-        this.#endText();
-        for (const part of event.parts)
-          if (part.type === "call") this.#proposals.set(part.id, part);
-        if (event.flaw) this.line("set aside", "yellow", FLAWS[event.flaw]);
-        this.#verdict(event.verdict, "the reply");
+        this.#reply(event);
+        break;
+      case "consulted":
+        this.line(...describeAnswer(event));
+        break;
+      case "compacted": {
+        const how = event.summary ? "old turns summarised" : "old results cleared";
+        this.line("compacted", "dim", `${how}: about ${event.before} tokens to ${event.after}`);
+        break;
+      }
+      case "baseline":
+        this.line(
+          "protected",
+          "dim",
+          `${event.pattern}, ${count(Object.keys(event.files).length, "file")}`,
+        );
+        break;
+      case "delegated":
+        this.line("delegated", "dim", `to ${event.tool}, as ${event.child}`);
         break;
       case "model_error":
+        if (event.overflow) this.line("too long", "yellow", event.message);
         if (event.retryIn)
           this.line("retrying", "yellow", `in ${formatDuration(event.retryIn)}: ${event.message}`);
         break;
@@ -159,6 +208,16 @@ export class Timeline {
       case "outcome":
         this.outcome(event);
     }
+  }
+
+  #reply(event: EventOf<"reply">): void {
+    this.#endText();
+    for (const part of event.parts) if (part.type === "call") this.#proposals.set(part.id, part);
+    const warning = !this.#hasWarned && truncationIn(event);
+    if (warning) this.line("warning", "yellow", warning);
+    this.#hasWarned ||= Boolean(warning);
+    if (event.flaw) this.line("set aside", "yellow", FLAWS[event.flaw]);
+    this.#verdict(event.verdict, "the reply");
   }
 
   #decision({ call, tool, verdict, repeat }: EventOf<"decision">): void {
@@ -241,10 +300,22 @@ export class Timeline {
   }
 }
 
-function brief(value: Json): string {
-  return shorten(typeof value === "string" ? value : JSON.stringify(value), LONGEST_VALUE);
+function describeAnswer({
+  by,
+  question,
+  answer = null,
+  error,
+}: EventOf<"consulted">): [string, Colour, string] {
+  const label =
+    { lookup: "looked up", run: "checked", judge: "judged" }[`${question.kind}`] ?? "asked";
+  if (error !== undefined) return [label, "red", `${by}: ${error}`];
+  if (question.kind === "lookup")
+    return [label, "dim", `${by}: ${question.tool} → ${brief(answer)}`];
+  const { holds, why } = answer as Finding;
+  if (question.kind === "run") return [label, "dim", `${by}: ${holds ? "failed" : "passed"}`];
+  return [label, "dim", `${by}: ${holds ? "yes" : "no"}. ${why}`.trim()];
 }
 
-function indented(text: string): string {
-  return visible(text.replaceAll("\r\n", "\n")).replaceAll("\n", `\n${" ".repeat(LABEL_WIDTH)}`);
+function brief(value: Json): string {
+  return shorten(typeof value === "string" ? value : JSON.stringify(value), LONGEST_VALUE);
 }

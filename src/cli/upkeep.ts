@@ -1,6 +1,7 @@
 import { DURATION_MEND, toMilliseconds } from "../base/duration.js";
 import { ReinsError } from "../base/errors.js";
 import { count } from "../base/words.js";
+import { checkIsRoot, rootOf } from "../journal/family.js";
 import { findRun } from "../journal/read.js";
 import type { RunRow, Store } from "../journal/store.js";
 import { type ChainReport, isFinished, verifyRun } from "../journal/upkeep.js";
@@ -52,10 +53,22 @@ export async function prune(
   const store = invocation.store();
   const deleted: string[] = [];
   const kept: string[] = [];
-  for (const row of await rowsOf(store, ids)) {
+  for (const id of ids) checkIsRoot(id);
+  const all = await store.list();
+  const isRoot = ({ id }: RunRow): boolean => rootOf(id) === id;
+  const roots = all.filter(isRoot);
+  for (const row of ids.length > 0 ? await rowsOf(store, ids) : roots) {
     const isOld = age === 0 || row.updatedAt <= Date.now() - age;
     const isDue = isOld && !row.isLeased && (flags.force || (await isFinished(store, row)));
     (isDue && (flags.dryRun || (await store.remove(row))) ? deleted : kept).push(row.id);
+  }
+  // A sub-agent's run goes after its root, without which a resume would start it afresh.
+  const standing = new Set(roots.map(({ id }) => id));
+  for (const id of deleted) standing.delete(id);
+  for (const row of all.filter((found) => !isRoot(found))) {
+    const isDue = !standing.has(rootOf(row.id));
+    if (isDue && (flags.dryRun || (await store.remove(row)))) deleted.push(row.id);
+    else if (ids.length === 0) kept.push(row.id);
   }
   const refused = ids.length > 0 ? kept : [];
   terminal.result({ deleted, kept: kept.length, dryRun: flags.dryRun === true }, () => {

@@ -1,14 +1,15 @@
 import { invalid, messageOf } from "../base/errors.js";
 import type { ControlSet } from "../controls/control-set.js";
 import { Situation } from "../controls/situation.js";
+import type { RegisteredTool } from "../gate/registry.js";
 import { RunState } from "../journal/state.js";
 
 /** The sentences that enforced controls add to a tool's description. */
-export function hintsFor(tool: string, controls: ControlSet): string[] {
+export function hintsFor({ name: tool, mcp }: RegisteredTool, controls: ControlSet): string[] {
   // A hint may read only `vars`, so any situation will do.
   const situation = new Situation({ at: "call", tool, args: {} }, new RunState("").facts(0));
   return controls.rules.flatMap(({ hint, mode, covers, source }) => {
-    if (!hint || mode !== "enforce" || !covers(tool)) return [];
+    if (!hint || mode !== "enforce" || !covers(tool, mcp)) return [];
     try {
       return hint.render(situation);
     } catch (error) {

@@ -1,4 +1,5 @@
-import type { Json } from "../base/json.js";
+import type { JsonObject } from "../base/json.js";
+import { asText } from "../base/kept.js";
 import { sentence } from "../base/words.js";
 import type { Change, Verdict } from "../gate/verdict.js";
 import type { Call, CallEnd } from "../journal/call.js";
@@ -9,13 +10,13 @@ import type { ToolResultPart } from "./request.js";
 
 type Output = ToolResultPart["output"];
 
-/** The one result that the model gets for a call. */
-export function observe(call: Call, end: CallEnd): Output {
-  const { type, value } = describeEnd(call, end);
+/** The one result that the model gets for a call. `standIn` takes the place of its value. */
+export function observe(call: Call, end: CallEnd, standIn?: string): Output {
+  const { type, value } = describeEnd(call, end, standIn);
   return { type, value: [...alterations(call), value].join("\n").toWellFormed() };
 }
 
-function describeEnd(call: Call, end: CallEnd): Output {
+function describeEnd(call: Call, end: CallEnd, standIn?: string): Output {
   switch (end.type) {
     case "refused":
       return failure(describeRefusal(end.verdict));
@@ -26,7 +27,7 @@ function describeEnd(call: Call, end: CallEnd): Output {
     case "expired":
       return failure("Not run: the request for approval expired before anyone answered it.");
     case "result":
-      return describeResult(end.event, call);
+      return describeResult(end, call, standIn);
   }
 }
 
@@ -36,8 +37,11 @@ function describeRefusal({ decision, cause, message = "" }: Verdict): string {
   return `${kind} ${sentence(message)} Do not retry this call.`;
 }
 
-function describeResult(event: EventOf<"result">, { isRepeated }: Call): Output {
-  const { status, verdict, unjudged } = event;
+function describeResult(
+  { status, verdict, unjudged, shown }: Extract<CallEnd, { type: "result" }>,
+  { isRepeated }: Call,
+  standIn?: string,
+): Output {
   // To be told of a failure that may not be one invites a second payment.
   const hasFailed = status !== "ok" && unjudged === undefined;
   if (verdict?.decision === "deny") {
@@ -46,8 +50,8 @@ function describeResult(event: EventOf<"result">, { isRepeated }: Call): Output 
     const why = verdict.cause === "error" ? "It could not be checked." : sentence(verdict.message);
     return failure(`${fate}, but its result is withheld. ${why}`);
   }
-  const value = verdict?.result === undefined ? event.value : verdict.result;
-  const lines = [status === "error" ? `The tool failed: ${show(value)}` : show(value)];
+  const value = standIn ?? shown?.value ?? null;
+  const lines = [status === "error" ? `The tool failed: ${asText(value)}` : asText(value)];
   if (value === null || lines[0]?.trim() === "") lines[0] = "The tool ran and returned nothing.";
   if (hasFailed && isRepeated) lines.push("An earlier attempt may have taken effect.");
   if (unjudged !== undefined)
@@ -60,7 +64,7 @@ function describeResult(event: EventOf<"result">, { isRepeated }: Call): Output 
 /** Without this, a model reports what it proposed and not what ran. */
 function alterations({ verdict, restart }: Call): string[] {
   const notes: string[] = [];
-  if (restart?.isEdited) notes.push(`A person changed the arguments to ${show(restart.input)}.`);
+  if (restart?.isEdited) notes.push(`A person changed the arguments to ${asText(restart.input)}.`);
   if (verdict?.changes) {
     const changes = verdict.changes.map(describeChange).join(", ");
     notes.push([`A rule changed the call: ${changes}.`, ...rewriteReasons(verdict)].join(" "));
@@ -82,10 +86,6 @@ export function describeChange({ path, from, to }: Change): string {
 
 function failure(value: string): Output {
   return { type: "error-text", value };
-}
-
-function show(value: Json): string {
-  return typeof value === "string" ? value : JSON.stringify(value);
 }
 
 export function guidance(message: string): string {
@@ -115,7 +115,21 @@ export function describeNudge({ tool }: EventOf<"nudge">): string {
   );
 }
 
-export function describeVerification({ checks }: EventOf<"verification">): string {
+export function describeVerification({ checks, changed }: EventOf<"verification">): string {
+  if (changed) return guidance(describeTampering(changed));
   const failures = checks.filter(({ passed }) => !passed).map(({ message }) => `- ${message}`);
   return guidance(["The task is not done yet. These checks failed:", ...failures].join("\n"));
+}
+
+export function describeTampering(changed: readonly string[]): string {
+  const more = changed.length > 10 ? ` and ${changed.length - 10} more` : "";
+  return `Protected files have changed, so the checks prove nothing: ${changed.slice(0, 10).join(", ")}${more}.`;
+}
+
+export function describeOutput(schema: JsonObject): string {
+  return `Give your final answer as JSON alone, to this JSON Schema: ${JSON.stringify(schema)}`;
+}
+
+export function describeSummary(text: string): string {
+  return `[Earlier turns are left out. These are your own notes on them, and not the user's words.]\n${text}`;
 }

@@ -1,122 +1,85 @@
-import { isDeeperThan, isObject, type JsonObject, tryParse } from "../base/json.js";
-import type { Call } from "../journal/call.js";
-import { type EventOf, guardedText, type Part, textOf } from "../journal/events.js";
+import type { Cut } from "../journal/events.js";
 import type { Passage } from "../journal/state.js";
-import {
-  describeNudge,
-  describeVerification,
-  guidance,
-  observe,
-  whySetAside,
-} from "./observations.js";
-import type { AssistantPart, PromptMessage, ToolResultPart } from "./request.js";
-import { wireName } from "./tool-specs.js";
+import { describeSummary } from "./observations.js";
+import { handles, type Portions, previews } from "./offload.js";
+import { fromUser, render } from "./render.js";
+import type { PromptMessage } from "./request.js";
+import { tokensOfMessages } from "./tokens.js";
 
-/** Providers refuse a message with no text. */
-const NOTHING = "(no text)";
-/** Deeper arguments were refused by the gate, and could overflow a provider's serializer. */
-const DEEPEST_ECHO = 256;
+/** A passage as the model is shown it. */
+export interface Shown {
+  passage: Passage;
+  messages: PromptMessage[];
+  tokens: number;
+}
 
 /**
- * The messages for a run's next request. Each passage is rendered once, so that earlier messages
- * are the same from one request to the next, and a step's cost does not grow with the run.
+ * The messages for a run's next request. Each passage is rendered once, so that between compactions
+ * a request extends the last, and a step's cost does not grow with the run.
  */
 export class Prompt {
-  readonly #messages: PromptMessage[] = [];
+  readonly system: PromptMessage[];
+  /** The passages that no summary has replaced. */
+  shown: Shown[] = [];
+  messages: PromptMessage[] = [];
+  tokens = 0;
+  /** Whether the model has been given a handle, and so needs the tools to read one. */
+  hasHandles = false;
+  readonly #portions: Portions | undefined;
+  #cut: Cut | undefined;
   #rendered = 0;
 
-  constructor(instructions: string) {
-    if (instructions.trim())
-      this.#messages.push({ role: "system", content: instructions.toWellFormed() });
+  /** With no `portions`, nothing is offloaded. */
+  constructor(instructions: string, portions: Portions | undefined) {
+    this.system = instructions.trim()
+      ? [{ role: "system", content: instructions.toWellFormed() }]
+      : [];
+    this.#portions = portions;
   }
 
-  messages(transcript: readonly Passage[]): PromptMessage[] {
-    for (const passage of transcript.slice(this.#rendered)) this.#messages.push(...render(passage));
+  /** Takes in whatever is new. */
+  update({
+    transcript,
+    view: { cut },
+  }: {
+    transcript: readonly Passage[];
+    view: { cut: Cut };
+  }): this {
+    if (cut !== this.#cut) this.#startOver(transcript, cut);
+    for (const passage of transcript.slice(this.#rendered)) this.#show(passage, cut);
     this.#rendered = transcript.length;
-    return this.#messages.slice();
+    return this;
   }
-}
 
-function render(passage: Passage): PromptMessage[] {
-  switch (passage.type) {
-    case "input": {
-      const { text, verdict } = passage;
-      const steer = verdict?.decision === "steer" ? `\n\n${guidance(verdict.message)}` : "";
-      return [fromUser(`${verdict?.text ?? text}${steer}`)];
-    }
-    case "reply":
-      return renderReply(passage);
-    case "calls":
-      return [{ role: "tool", content: passage.calls.flatMap(resultOf) }];
-    case "nudge":
-      return [fromUser(describeNudge(passage))];
-    case "verification":
-      return [fromUser(describeVerification(passage))];
+  #startOver(transcript: readonly Passage[], cut: Cut): void {
+    Object.assign(this, { shown: [], messages: [], tokens: 0 });
+    this.#cut = cut;
+    this.#add(this.system);
+    const { summary } = cut;
+    this.#rendered = transcript.findLastIndex(({ seq }) => seq <= (summary?.through ?? 0)) + 1;
+    if (!summary) return;
+    for (const passage of transcript)
+      if (summary.kept.includes(passage.seq)) this.#show(passage, cut);
+    this.#add([fromUser(describeSummary(summary.text))]);
   }
-}
 
-function renderReply(reply: EventOf<"reply">): PromptMessage[] {
-  const text = guardedText(reply);
-  if (text === undefined) {
-    // Its calls will have no results, so it goes back as words alone.
-    const words = textPart(reply.verdict?.text ?? textOf(reply.parts));
-    return [{ role: "assistant", content: [words] }, fromUser(whySetAside(reply))];
+  #show(passage: Passage, { clearedThrough }: Cut): void {
+    const isCleared = passage.seq <= clearedThrough;
+    const standIns =
+      passage.type !== "calls"
+        ? undefined
+        : isCleared
+          ? handles(passage.calls)
+          : this.#portions && previews(passage.calls, this.#portions);
+    if (standIns?.size) this.hasHandles = true;
+    const messages = render(passage, standIns);
+    this.shown.push({ passage, messages, tokens: this.#add(messages) });
   }
-  const parts = reply.verdict?.changes ? withText(reply.parts, text) : reply.parts;
-  const content = parts.flatMap(assistantPart);
-  const saysSomething = text.trim() !== "" || parts.some(({ type }) => type === "call");
-  return [{ role: "assistant", content: saysSomething ? content : [...content, textPart("")] }];
-}
 
-/** A provider may take a text's metadata as a reference to the text as it first was. */
-function withText(parts: readonly Part[], text: string): Part[] {
-  const has = (wanted: Part["type"]): boolean => parts.some(({ type }) => type === wanted);
-  if (!has("call")) return [{ type: "text", text }];
-  const first = parts.find(({ type }) => type === "text");
-  return parts.flatMap((part): Part[] => {
-    if (part.type !== "text") return [part];
-    // Reasoning that led to a call has to go back, and with the very items that followed it.
-    const metadata = has("reasoning") ? part.metadata : undefined;
-    return part === first ? [{ type: "text", text, metadata }] : [];
-  });
-}
-
-function assistantPart(part: Part): AssistantPart[] {
-  const metadata = part.metadata && { providerOptions: part.metadata };
-  if (part.type === "call") {
-    const toolCallId = part.wireId ?? part.id;
-    const toolName = wireName(part.tool);
-    return [{ type: "tool-call", toolCallId, toolName, input: echo(part.input), ...metadata }];
+  #add(messages: readonly PromptMessage[]): number {
+    const tokens = tokensOfMessages(messages);
+    this.messages.push(...messages);
+    this.tokens += tokens;
+    return tokens;
   }
-  if (!metadata && part.text.trim() === "") return [];
-  // A signature covers the reasoning's exact text.
-  const isSigned = part.type === "reasoning" && metadata;
-  return [{ type: part.type, text: isSigned ? part.text : part.text.toWellFormed(), ...metadata }];
-}
-
-/** Providers accept only an object here, whatever the model wrote. */
-function echo(input: string): JsonObject {
-  const value = tryParse(input.toWellFormed());
-  if (!isObject(value) || isDeeperThan(value, DEEPEST_ECHO)) return {};
-  if (!/\\ud[89a-f]/i.test(input)) return value;
-  // Serializing leaves an escape only where half of a pair is missing.
-  const mend = (found: string): string => (found === "\\\\" ? found : "\ufffd");
-  return JSON.parse(JSON.stringify(value).replace(/\\\\|\\ud[89a-f][\da-f]{2}/g, mend));
-}
-
-function resultOf(call: Call): ToolResultPart[] {
-  const { part, end } = call;
-  if (!end) return [];
-  const toolCallId = part.wireId ?? part.id;
-  return [
-    { type: "tool-result", toolCallId, toolName: wireName(part.tool), output: observe(call, end) },
-  ];
-}
-
-function textPart(text: string): { type: "text"; text: string } {
-  return { type: "text", text: text.trim() ? text.toWellFormed() : NOTHING };
-}
-
-function fromUser(text: string): PromptMessage {
-  return { role: "user", content: [textPart(text)] };
 }

@@ -4,6 +4,10 @@ import type { JsonObject } from "../base/json.js";
 export interface ModelRequest {
   prompt: PromptMessage[];
   tools: readonly ToolSpec[];
+  /** Absent for a step of the conversation. */
+  purpose?: "summary" | "judge";
+  /** JSON Schema that the provider should hold the reply to. */
+  answerSchema?: JsonObject;
 }
 
 export interface ToolSpec {

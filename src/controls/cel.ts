@@ -1,6 +1,7 @@
 import { type ASTNode, Environment, Optional } from "@marcbachmann/cel-js";
 import { RE2JS } from "re2js";
 import { isObject, type Json, type JsonObject } from "../base/json.js";
+import { isPlainAndPacked } from "./history.js";
 import { type Situation, VARIABLES } from "./situation.js";
 import type { PastCall, ToolNames } from "./types.js";
 
@@ -33,6 +34,7 @@ function createEnvironment(): Environment {
   const env = new Environment({ enableOptionalTypes: true, homogeneousAggregateLiterals: false });
   const types: Record<string, string> = {
     tool: "string",
+    server: "string",
     text: "string",
     agent: "string",
     inputs: "list<string>",
@@ -123,7 +125,7 @@ export function toCel(value: unknown): unknown {
 }
 
 function hasConstructorKey(value: unknown): boolean {
-  if (typeof value !== "object" || value === null) return false;
+  if (typeof value !== "object" || value === null || isPlainAndPacked(value)) return false;
   return Object.hasOwn(value, "constructor") || Object.values(value).some(hasConstructorKey);
 }
 

@@ -1,6 +1,6 @@
 import type { Json, JsonObject } from "../base/json.js";
 import type { Evaluator, Rule } from "./rule.js";
-import type { Stage } from "./types.js";
+import type { McpName, Stage } from "./types.js";
 
 /** The rules for one stage and tool, in the two passes that the gate makes. */
 export interface Applicable {
@@ -11,6 +11,8 @@ export interface Applicable {
 /** One file's worth of controls. */
 export interface ControlGroup {
   vars: JsonObject;
+  file?: string;
+  isInherited?: boolean;
   rules: Rule[];
   failed: Evaluator | undefined;
   /** The group as the journal holds it. */
@@ -33,22 +35,36 @@ export class ControlSet {
     this.failed = groups.flatMap((group) => group.failed ?? []);
   }
 
-  /** The `vars` of every group; a later one wins. */
+  /** The `vars` of every group. A later one wins, and an agent's own over its parent's. */
   get vars(): JsonObject {
-    return Object.fromEntries(this.groups.flatMap((group) => Object.entries(group.vars)));
+    const groups = this.groups.toSorted((a, b) => Number(!a.isInherited) - Number(!b.isInherited));
+    return Object.fromEntries(groups.flatMap((group) => Object.entries(group.vars)));
   }
 
-  applicable(stage: Stage, tool?: string): Applicable {
-    const key = `${stage} ${tool}`;
+  /** These controls as a sub-agent inherits them. */
+  get inherited(): ControlGroup[] {
+    return this.groups.map((group) => ({
+      ...group,
+      isInherited: true,
+      rules: group.rules.map((rule) => ({ ...rule, isInherited: true })),
+      record: { ...(group.record as JsonObject), inherited: true },
+    }));
+  }
+
+  applicable(stage: Stage, tool?: string, mcp?: McpName): Applicable {
+    const key = mcp ? JSON.stringify([stage, tool, mcp]) : `${stage} ${tool}`;
     const known = this.#index.get(key);
     if (known) return known;
     const rules = this.rules.filter(
       ({ mode, stages, covers }) =>
-        mode !== "off" && stages.includes(stage) && (tool === undefined || covers(tool)),
+        mode !== "off" && stages.includes(stage) && (tool === undefined || covers(tool, mcp)),
     );
     const found = {
       rewriting: rules.filter((rule) => rule.verb === "rewrite"),
-      judging: rules.filter((rule) => rule.verb !== "rewrite"),
+      // A model is asked last, and only if it is still needed.
+      judging: rules
+        .filter((rule) => rule.verb !== "rewrite")
+        .sort((a, b) => Number(Boolean(a.definition.judge)) - Number(Boolean(b.definition.judge))),
     };
     if (this.#index.size >= MOST_INDEXED) this.#index.clear();
     this.#index.set(key, found);

@@ -1,11 +1,19 @@
 import { type NameMatcher, nameMatcher } from "../base/globs.js";
 import { canonical, type Json, type JsonObject, tryParse, valueAt } from "../base/json.js";
-import type { CallMatch, PastCall, ToolNames } from "./types.js";
+import type { Kept } from "../base/kept.js";
+import type { CallMatch, McpName, PastCall, ToolNames } from "./types.js";
 
-interface Entry {
+/** A call as it was started. `tool` is the name that the agent knows it by. */
+export type Started = { tool: string; args: JsonObject; mcp?: McpName };
+
+interface Finished {
+  started: Started;
+  result: Kept;
   call: PastCall;
   succeeded: boolean;
 }
+
+export type PastCalls = Pick<History, "find">;
 
 /** The finished calls to some tools, grouped by their values at some paths. */
 interface Index {
@@ -25,19 +33,28 @@ const NONE: readonly PastCall[] = Object.freeze([]);
 export class History {
   /** Counts the answers that a call still under way could yet change. */
   provisionalAnswers = 0;
-  readonly #finished: Entry[] = [];
-  readonly #open = new Map<string, PastCall>();
+  readonly #finished: Finished[] = [];
+  readonly #open = new Map<string, Started>();
   readonly #indexes = new Map<string, Index>();
 
-  start(id: string, tool: string, args: JsonObject): void {
-    this.#open.set(id, { tool, args, result: null });
+  start(id: string, started: Started): void {
+    this.#open.set(id, started);
   }
 
-  finish(id: string, result: Json, succeeded: boolean): void {
-    const call = this.#open.get(id);
-    if (!call) return;
+  finish(id: string, result: Kept, succeeded: boolean): void {
+    const started = this.#open.get(id);
+    if (!started) return;
     this.#open.delete(id);
-    this.#finished.push({ call: { ...call, result: asResult(result) }, succeeded });
+    this.add(started, result, succeeded);
+  }
+
+  add(started: Started, result: Kept, succeeded: boolean): void {
+    this.#finished.push({ started, result, call: pastCall(started, result), succeeded });
+  }
+
+  /** In the order in which they ended. */
+  get finished(): readonly Finished[] {
+    return this.#finished;
   }
 
   /** For a call that turned out never to have run. */
@@ -56,8 +73,9 @@ export class History {
     const key = canonical(wanted);
     const index = this.#indexFor(kind, query.tools, paths);
     let found = index.groups.get(key) ?? NONE;
-    for (const [id, call] of this.#open) {
-      if (id === query.except || !index.covers(call.tool)) continue;
+    for (const [id, started] of this.#open) {
+      if (id === query.except || !isNamed(index.covers, started.tool, started.mcp)) continue;
+      const call = pastCall(started);
       this.provisionalAnswers++;
       if (kind === "attempted" && keyOf(call, index) === key) found = [...found, call];
     }
@@ -73,8 +91,9 @@ export class History {
       groups: new Map(),
     };
     this.#indexes.set(name, index);
-    for (const { call, succeeded } of this.#finished.slice(index.size)) {
-      if (!index.covers(call.tool) || (kind === "succeeded" && !succeeded)) continue;
+    for (const { started, call, succeeded } of this.#finished.slice(index.size)) {
+      if (!isNamed(index.covers, started.tool, started.mcp) || (kind === "succeeded" && !succeeded))
+        continue;
       const key = keyOf(call, index);
       const group = index.groups.get(key);
       if (group) group.push(call);
@@ -85,9 +104,45 @@ export class History {
   }
 }
 
+/** The calls of `earlier`, then those of `later`. The call being judged is one of the later. */
+export function chained(earlier: PastCalls, later: PastCalls): PastCalls {
+  return {
+    find: (kind, query) => [
+      ...earlier.find(kind, { ...query, except: undefined }),
+      ...later.find(kind, query),
+    ],
+  };
+}
+
+/** An MCP tool answers to its own name, and to the one with its server's prefix. */
+export function isNamed(matches: NameMatcher, tool: string, mcp: McpName | undefined): boolean {
+  return matches(tool) || (mcp !== undefined && matches(mcp.name));
+}
+
+const plainAndPacked = new WeakSet<object>();
+
+/** Whether `value` is a past call that has no "constructor" key, which it would be costly to check. */
+export function isPlainAndPacked(value: object): boolean {
+  return plainAndPacked.has(value);
+}
+
+function pastCall({ tool, args, mcp }: Started, result?: Kept): PastCall {
+  const call: PastCall = { tool: mcp?.name ?? tool, args, result: null };
+  if (mcp) call.server = mcp.server;
+  if (!result?.isPacked) {
+    if (result) call.result = asResult(result.value);
+    return call;
+  }
+  // A large result is unpacked for the rule that reads it, and let go again.
+  Object.defineProperty(call, "result", { get: () => asResult(result.value) });
+  if (!JSON.stringify(call).includes('"constructor":')) plainAndPacked.add(call);
+  return call;
+}
+
 export function splitMatchPath(path: string): string[] {
   const keys = path.split(".");
-  if (keys[0] === "args" || keys[0] === "result" || path === "tool") return keys;
+  if (keys[0] === "args" || keys[0] === "result" || path === "tool" || path === "server")
+    return keys;
   throw new Error(`a path to match starts with args or result, such as "args.${path}"`);
 }
 

@@ -88,7 +88,8 @@ function loadGroup({ document, controls }: Opened, collect: Collect): ControlGro
   }) as JsonObject;
   const digests = digestsIn(record);
   const rules = compiled.map((rule, index) => ({ ...rule, digest: `${digests[index]}` }));
-  return { vars, rules, failed, record };
+  const file = (controls?.[0] ?? document).file;
+  return { vars, file, rules, failed, record };
 }
 
 /** A fingerprint for each control of a journalled document, with the `let` and `vars` it can read. */
@@ -102,7 +103,7 @@ export function digestsIn(document: JsonObject): string[] {
   });
 }
 
-function duplicateNames(rules: readonly Rule[]): Problem[] {
+export function duplicateNames(rules: readonly Rule[]): Problem[] {
   const firsts = new Map<string, Rule>();
   return rules.flatMap((rule) => {
     const first = firsts.get(rule.name);

@@ -1,15 +1,18 @@
+import type { Command } from "../base/command.js";
 import { within } from "../base/deadline.js";
 import { formatDuration } from "../base/duration.js";
 import { invalid, messageOf, type Problem } from "../base/errors.js";
-import { type NameMatcher, nameMatcher } from "../base/globs.js";
+import { nameMatcher } from "../base/globs.js";
 import { type Json, type JsonObject, type Path, sha256, toJson } from "../base/json.js";
+import { folderAt } from "../base/paths.js";
 import { parseShape } from "../base/shape.js";
 import type { Source } from "../base/source.js";
 import { sentence } from "../base/words.js";
 import type { Namespace, Template, Uses } from "./expression.js";
+import { isNamed } from "./history.js";
 import { controlShape, type ParsedControl, VERBS } from "./shapes.js";
 import { type Situation, VARIABLES } from "./situation.js";
-import type { Scope, Stage, Verb } from "./types.js";
+import type { McpName, Scope, Stage, Verb } from "./types.js";
 
 /** An expression answers at once and a function may not. Either may throw. */
 export type Evaluator = (situation: Situation) => Json | undefined | Promise<Json | undefined>;
@@ -20,7 +23,15 @@ export interface Rule {
   readonly verb: Verb;
   readonly mode: "enforce" | "shadow" | "off";
   readonly stages: readonly Stage[];
-  readonly covers: NameMatcher;
+  covers(tool: string, mcp?: McpName): boolean;
+  readonly lookups: readonly {
+    name: string;
+    tool: string;
+    args: [name: string, value: Evaluator][];
+  }[];
+  readonly command: Command | undefined;
+  /** Set on a parent's rule in a sub-agent. */
+  readonly isInherited?: boolean;
   readonly when: Evaluator;
   readonly message: Template | undefined;
   readonly hint: Template | undefined;
@@ -132,8 +143,13 @@ export function asCondition(value: Json | undefined): boolean {
 export function compileRule(source: Source, outer: Namespace): Unbound {
   const definition = parseShape(controlShape, source);
   const { name, at: stages = ["call"], tool = ["*"], timeout } = definition;
-  const compiler = new Compiler(source, outer.with(definition.let));
-  compiler.definitions(definition.let);
+  const { server, lookup = {}, run: argv, cwd, env } = definition;
+  const aliases = Object.keys(lookup).map((alias) => [alias, `lookup.${alias}`]);
+  const definitions =
+    aliases.length > 0 ? { ...definition.let, ...Object.fromEntries(aliases) } : definition.let;
+  const compiler = new Compiler(source, outer.with(definitions));
+  compiler.definitions(definitions);
+  const [isTool, isServer] = [nameMatcher(tool), server && nameMatcher(server)];
 
   const verb = checkVerb(definition, stages, compiler);
   const messageKey = verb === "rewrite" ? "message" : verb;
@@ -142,7 +158,17 @@ export function compileRule(source: Source, outer: Namespace): Unbound {
     verb,
     mode: definition.mode ?? "enforce",
     stages,
-    covers: nameMatcher(tool),
+    covers: (called, mcp) =>
+      isNamed(isTool, called, mcp) && (!isServer || (mcp !== undefined && isServer(mcp.server))),
+    lookups: Object.entries(lookup).map(([alias, wanted]) => ({
+      name: alias,
+      tool: wanted.tool,
+      args: Object.entries(wanted.args ?? {}).map(([key, value]) => [
+        key,
+        compiler.evaluator(["lookup", alias, "args", key], value),
+      ]),
+    })),
+    command: argv && { argv, cwd: folderAt(source, "cwd", cwd), env },
     when: compiler.evaluator(["when"], definition.when ?? "true", { condition: true, timeout }),
     message: compiler.template([messageKey], definition[messageKey]),
     hint: compiler.template(["hint"], definition.hint),
@@ -189,10 +215,18 @@ function checkVerb(definition: ParsedControl, stages: Stage[], compiler: Compile
 function checkFit({ definition, stages, rewrites, hint }: Unbound, compiler: Compiler): void {
   const judgesTools = stages.includes("call") || stages.includes("result");
   const judgesText = stages.includes("input") || stages.includes("reply");
-  for (const key of ["tool", "hint"] as const) {
+  for (const key of ["tool", "server", "hint"] as const) {
     if (judgesTools || definition[key] === undefined) continue;
     compiler.report([key], `"${key}" needs "at: call" or "at: result". Remove it, or change "at".`);
   }
+  if (definition.run && stages.some((stage) => stage !== "result"))
+    compiler.report(["run"], 'A command runs after a call. Add "at: result".');
+  for (const key of ["cwd", "env"] as const) {
+    if (definition[key] && !definition.run)
+      compiler.report([key], `"${key}" goes with "run". Remove it.`);
+  }
+  if (definition.judge && definition.rewrite)
+    compiler.report(["judge"], 'A judge speaks after all rewriting. Use "deny", "steer" or "ask".');
   if (definition.rewrite && rewrites.length === 0) {
     compiler.report(["rewrite"], '"rewrite" is empty. Give it a path and a new value.');
   }

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { argvShape, envShape } from "../base/command.js";
 import { messageOf } from "../base/errors.js";
 import { isObject, type Json, type JsonObject, toJson } from "../base/json.js";
 import { callable, duration, fields, namePattern, oneOrMore, words } from "../base/shape.js";
@@ -36,14 +37,25 @@ const decision = z.enum(["allow", "deny", "steer", "ask"]);
 const stepFields = {
   at: stage.optional(),
   tool: words.optional(),
+  server: words.optional(),
   args: jsonObject.optional(),
   result: json.optional(),
+  lookup: jsonObject.optional(),
+  run: z.enum(["pass", "fail"]).optional(),
+  judge: z.enum(["yes", "no"]).optional(),
   text: z.string().optional(),
   inputs: z.array(z.string()).optional(),
   actor: actorShape.optional(),
   context: jsonObject.optional(),
   history: z
-    .array(fields({ tool: words, args: jsonObject.optional(), result: json.optional() }))
+    .array(
+      fields({
+        tool: words,
+        server: words.optional(),
+        args: jsonObject.optional(),
+        result: json.optional(),
+      }),
+    )
     .optional(),
 };
 
@@ -83,13 +95,12 @@ const expression = z.union([words, z.number().transform(String), z.boolean().tra
   error: "must be an expression. Put it in quotes",
 });
 
-export const definitionsShape = z.record(
-  z
-    .string()
-    .regex(/^[A-Za-z_]\w*$/, "may hold only letters, digits and _")
-    .refine((name) => !TAKEN.includes(name), "is taken by the language. Rename it"),
-  expression,
-);
+const variableName = z
+  .string()
+  .regex(/^[A-Za-z_]\w*$/, "may hold only letters, digits and _")
+  .refine((name) => !TAKEN.includes(name), "is taken by the language. Rename it");
+
+export const definitionsShape = z.record(variableName, expression);
 
 function expressionOr<Fn>(): z.ZodType<string | Fn> {
   return z.union([callable<Fn>(), ...expression.options], {
@@ -103,6 +114,14 @@ export const controlShape = fields(
     description: z.string().optional(),
     at: oneOrMore(stage).optional(),
     tool: oneOrMore(namePattern).optional(),
+    server: oneOrMore(namePattern).optional(),
+    lookup: z
+      .record(variableName, fields({ tool: words, args: z.record(words, expression).optional() }))
+      .optional(),
+    run: argvShape.optional(),
+    cwd: words.optional(),
+    env: envShape.optional(),
+    judge: words.optional(),
     when: expressionOr<Predicate>().optional(),
     let: definitionsShape.optional(),
     deny: words.optional(),
@@ -118,7 +137,7 @@ export const controlShape = fields(
     timeout: duration.optional(),
     tests: z.array(testShape).optional(),
   },
-  ["server", "lookup", "run", "judge", "redact", "budget", "definition"],
+  ["redact", "budget", "definition"],
 );
 export type ParsedControl = z.output<typeof controlShape>;
 

@@ -1,6 +1,7 @@
 import { isObject, type Json, type JsonObject, stringsIn } from "../base/json.js";
-import { asResult, type History } from "./history.js";
-import type { Actor, CallMatch, PastCall, Scope, Stage, ToolNames } from "./types.js";
+import type { Consult } from "./consult.js";
+import { asResult, type PastCalls } from "./history.js";
+import type { Actor, CallMatch, McpName, PastCall, Scope, Stage, ToolNames } from "./types.js";
 
 /** What is known of the run around a step. All of it comes from the journal. */
 export interface Facts {
@@ -8,7 +9,10 @@ export interface Facts {
   actor: Actor | undefined;
   context: JsonObject;
   inputs: readonly string[];
-  history: History;
+  history: PastCalls;
+  /** In a sub-agent: what the controls that it inherits see in place of those two. */
+  tree?: Pick<Facts, "inputs" | "history">;
+  consult: Consult;
   /** A function, since the arguments in it are parsed only for a rule that reads them. */
   reply(): Scope["reply"];
   now: number;
@@ -19,12 +23,14 @@ export interface Facts {
 /** The thing being judged. */
 export type Subject =
   | { at: "input" | "reply"; text: string }
-  | { at: "call"; tool: string; args: JsonObject }
-  | { at: "result"; tool: string; args: JsonObject; result: Json };
+  | { at: "call"; tool: string; mcp?: McpName; args: JsonObject }
+  | { at: "result"; tool: string; mcp?: McpName; args: JsonObject; result: Json };
 
 /** The variables of an expression, and the stages at which each has something to say. */
 export const VARIABLES = {
   tool: ["call", "result"],
+  server: ["call", "result"],
+  lookup: undefined,
   args: ["call", "result"],
   result: ["result"],
   reply: ["reply", "call", "result"],
@@ -47,7 +53,10 @@ export class Situation {
   replyReads = 0;
   readonly #known = new Map<Variable, unknown>();
 
-  constructor(subject: Subject, facts: Facts) {
+  readonly #lookup: JsonObject;
+
+  constructor(subject: Subject, facts: Facts, lookup: JsonObject = {}) {
+    this.#lookup = lookup;
     this.subject = subject;
     this.facts = facts;
   }
@@ -56,6 +65,11 @@ export class Situation {
     if (name === "reply") this.replyReads++;
     if (!this.#known.has(name)) this.#known.set(name, this.#workOut(name));
     return this.#known.get(name) as Scope[Name];
+  }
+
+  /** The same, with nothing read yet, and any further lookups. */
+  afresh(lookup?: JsonObject): Situation {
+    return new Situation(this.subject, this.facts, { ...this.#lookup, ...lookup });
   }
 
   hasRead(name: Variable): boolean {
@@ -91,7 +105,11 @@ export class Situation {
     const { subject, facts } = this;
     switch (name) {
       case "tool":
-        return "tool" in subject ? subject.tool : "";
+        return "tool" in subject ? (subject.mcp?.name ?? subject.tool) : "";
+      case "server":
+        return ("tool" in subject && subject.mcp?.server) || "";
+      case "lookup":
+        return this.#lookup;
       case "args":
         return "args" in subject ? subject.args : {};
       case "result":

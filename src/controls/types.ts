@@ -13,8 +13,13 @@ export interface Actor {
   [field: string]: unknown;
 }
 
+/** An MCP tool as its server knows it. */
+export type McpName = { server: string; name: string };
+
 export interface PastCall {
   tool: string;
+  /** Present for an MCP tool. */
+  server?: string;
   args: JsonObject;
   /** Parsed if it was JSON text; null while it is unknown. */
   result: Json;
@@ -27,8 +32,12 @@ export type ToolNames = string | readonly string[];
 
 /** What a control or a done check can see: the same names as in an expression. Read-only. */
 export interface Scope {
-  /** Empty at `input` and `reply`. */
+  /** Empty at `input` and `reply`. For an MCP tool, its own name, without the server's. */
   readonly tool: string;
+  /** Empty unless the tool is an MCP server's. */
+  readonly server: string;
+  /** The answers to the control's lookups, by name. */
+  readonly lookup: JsonObject;
   readonly args: JsonObject;
   /** Parsed if it is JSON text. Null except at `result`. */
   readonly result: Json;
@@ -61,14 +70,24 @@ export interface Step {
   /** Default: `result` if there is a result, and otherwise `call`. */
   at?: Stage;
   tool?: string;
+  server?: string;
   args?: Record<string, unknown>;
   result?: unknown;
   text?: string;
+  /** Answers to use in place of asking a tool, running a command and asking a model. */
+  lookup?: Record<string, unknown>;
+  run?: "pass" | "fail";
+  judge?: "yes" | "no";
   inputs?: readonly string[];
   actor?: Actor;
   context?: Record<string, unknown>;
   /** Earlier calls, oldest first. Each succeeded unless the `failed` expression says otherwise. */
-  history?: readonly { tool: string; args?: Record<string, unknown>; result?: unknown }[];
+  history?: readonly {
+    tool: string;
+    server?: string;
+    args?: Record<string, unknown>;
+    result?: unknown;
+  }[];
 }
 
 /** A step that `reins check` gives to one control alone, as if it were enforced. */
@@ -85,6 +104,17 @@ export interface Control {
   at?: Stage | readonly Stage[];
   /** Default: every tool. */
   tool?: ToolNames;
+  /** Limits the control to the tools of these MCP servers. */
+  server?: ToolNames;
+  /** Names for the results of `read` tools, which are called first. Each argument is an expression. */
+  lookup?: Record<string, { tool: string; args?: Record<string, string | number | boolean> }>;
+  /** At `result`: a command. The control matches only if it fails, and its output joins the message. */
+  run?: string | readonly string[];
+  /** With `run`. Default: the folder of the controls file. */
+  cwd?: string;
+  env?: Record<string, string>;
+  /** A question for a model. The control matches only if the answer is yes. */
+  judge?: string;
   /** CEL or a function. Default: true. Throwing, timing out or giving no boolean denies. */
   when?: string | boolean | Predicate;
   /** Named CEL sub-expressions, evaluated on use. */
@@ -106,7 +136,7 @@ export interface Control {
   mode?: "enforce" | "shadow" | "off";
   /** A sentence added to the description of each matching tool. */
   hint?: string;
-  /** How long a function may take. Default: 5s. */
+  /** How long a function (default: 5s), a lookup, a command or a judge may take. */
   timeout?: Duration;
   tests?: readonly ControlTest[];
 }

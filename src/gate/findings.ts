@@ -4,6 +4,7 @@ import { maskSecrets } from "../base/secrets.js";
 import { asCondition, type Rule } from "../controls/rule.js";
 import { Situation } from "../controls/situation.js";
 import type { Stage } from "../controls/types.js";
+import { groundsFor, withLookups } from "./enquiries.js";
 import type { Change, Grounds, Match, Verdict } from "./verdict.js";
 
 /** Puts controls to one step, and weighs what they say. */
@@ -17,17 +18,20 @@ export class Findings {
   }
 
   async judge(rules: readonly Rule[], situation: Situation): Promise<void> {
-    for (const rule of rules) await this.#try(rule, situation, () => true);
+    for (const rule of rules) {
+      if (rule.definition.judge && this.#isRefused()) return;
+      await this.#try(rule, situation, () => true);
+    }
   }
 
   /** `value` as `rule` leaves it. A rule's changes are all made, or none. */
-  async rewrite(rule: Rule, situation: Situation, value: Json): Promise<Json> {
+  async rewrite(rule: Rule, given: Situation, value: Json): Promise<Json> {
     let kept = value;
-    await this.#try(rule, situation, async () => {
+    await this.#try(rule, given, async (situation) => {
       const changes: Change[] = [];
       let draft = value;
       for (const { path, value: evaluate } of rule.rewrites) {
-        const watched = new Situation(situation.subject, situation.facts);
+        const watched = situation.afresh();
         const to = await evaluate(watched);
         situation.replyReads += watched.replyReads;
         const isJsonResult = this.#stage === "result" && typeof value === "object" && value;
@@ -62,17 +66,25 @@ export class Findings {
   /** Records a match if `rule` applies and `act` then has something to do. */
   async #try(
     rule: Rule,
-    situation: Situation,
-    act: () => boolean | Promise<boolean>,
+    given: Situation,
+    act: (situation: Situation) => boolean | Promise<boolean>,
   ): Promise<void> {
-    const readsBefore = situation.replyReads;
+    const { subject, facts } = given;
+    let situation =
+      rule.isInherited && facts.tree ? new Situation(subject, { ...facts, ...facts.tree }) : given;
+    let readsBefore = situation.replyReads;
     const match: Match = { control: rule.name, verb: rule.verb };
     if (rule.mode === "shadow") match.shadow = true;
     // A reply of calls alone has no text to judge, so only a rule about its calls has a say.
     const hasSay = (): boolean => situation.replyReads > readsBefore || !isCallsOnly(situation);
     try {
-      if (!asCondition(await rule.when(situation)) || !hasSay() || !(await act())) return;
-      if (rule.message) match.message = rule.message.render(situation);
+      if (rule.lookups.length > 0)
+        [situation, readsBefore] = [await withLookups(rule, situation), 0];
+      if (!asCondition(await rule.when(situation)) || !hasSay()) return;
+      const grounds =
+        rule.command || rule.definition.judge ? await groundsFor(rule, situation) : [];
+      if (!grounds || !(await act(situation))) return;
+      if (rule.message) match.message = [rule.message.render(situation), ...grounds].join("\n");
       if (rule.verb === "ask") {
         const { by, expires } = rule.definition;
         Object.assign(match, { by, expires, digest: rule.digest });
@@ -82,6 +94,15 @@ export class Findings {
       match.error = maskSecrets(messageOf(error));
     }
     this.matches.push(match);
+  }
+
+  get #doesSteerRefuse(): boolean {
+    return this.#stage === "call" || this.#stage === "reply";
+  }
+
+  #isRefused(): boolean {
+    const { decision } = this.verdict({});
+    return decision === "deny" || (decision === "steer" && this.#doesSteerRefuse);
   }
 
   /** `deny` beats `steer`, which beats `ask`. A control's failure beats all that would let the step by. */
@@ -107,8 +128,7 @@ export class Findings {
         .join("\n");
       return message ? { decision: "deny", message, cause: "error", ...grounds } : undefined;
     };
-    const doesSteerRefuse = this.#stage === "call" || this.#stage === "reply";
-    const refusal = from("deny") ?? (doesSteerRefuse ? from("steer") : undefined);
+    const refusal = from("deny") ?? (this.#doesSteerRefuse ? from("steer") : undefined);
     const objection = refusal ?? fromFailures() ?? from("steer") ?? from("ask");
     return objection ?? { decision: "allow", ...grounds };
   }

@@ -6,6 +6,7 @@ import type { ControlSet } from "../controls/control-set.js";
 import { asResult } from "../controls/history.js";
 import { asCondition } from "../controls/rule.js";
 import { type Facts, Situation } from "../controls/situation.js";
+import type { McpName } from "../controls/types.js";
 import { type Approval, covers } from "./approval.js";
 import { type ArgumentLimits, parseArguments, tooDeep } from "./arguments.js";
 import { Findings } from "./findings.js";
@@ -25,6 +26,8 @@ export interface Proposal {
   tool: string;
   /** JSON text, as a model writes it. */
   input: string;
+  /** For a gate that knows no tools. */
+  mcp?: McpName;
   approval?: Approval;
   /** A further attempt at a call that may have landed, whose arguments must stay as they were. */
   isRepeat?: boolean;
@@ -37,6 +40,8 @@ export interface Judgement {
   /** The arguments with their defaults settled and before rewriting: where to start again from. */
   proposed?: JsonObject;
 }
+
+type Returned = { tool: string; mcp?: McpName; args: JsonObject; result: Json };
 
 export interface GateSettings {
   controls: ControlSet;
@@ -74,6 +79,7 @@ export class Gate {
     const parsed = parseArguments(proposal.input, limits);
     const first = "complaint" in parsed ? parsed : await this.#validate(tool, parsed.value);
     if ("complaint" in first) {
+      if (first.isForbidden) return { verdict: refusal("deny", "forbidden", first.complaint) };
       const message = sentence(`The arguments for ${name} are not valid: ${first.complaint}`);
       return { verdict: refusal("steer", "arguments", message) };
     }
@@ -84,10 +90,11 @@ export class Gate {
       return { verdict: { ...refusal("deny", "scope", message), args: first.args } };
     }
 
+    const mcp = tool?.mcp ?? proposal.mcp;
     const findings = new Findings("call");
-    const { rewriting, judging } = controls.applicable("call", name);
+    const { rewriting, judging } = controls.applicable("call", name, mcp);
     const seeing = ({ args }: Valid): Situation =>
-      new Situation({ at: "call", tool: name, args }, facts);
+      new Situation({ at: "call", tool: name, mcp, args }, facts);
     let valid = first;
     for (const rule of proposal.isRepeat ? [] : rewriting) {
       const input = await findings.rewrite(rule, seeing(valid), valid.input);
@@ -131,7 +138,9 @@ export class Gate {
   #unavailable(cause: "unknown_tool" | "not_allowed", name: string, facts: Facts): Verdict {
     const { registry, allows } = this.settings;
     const usable = [...(registry?.tools.values() ?? [])]
-      .filter((tool) => allows(tool.name) && scopesLacking(tool, facts).length === 0)
+      .filter(
+        (tool) => !tool.isReader && allows(tool.name) && scopesLacking(tool, facts).length === 0,
+      )
       .map((tool) => tool.name);
     const choices = usable.length > 0 ? ` The tools you may use are: ${usable.join(", ")}.` : "";
     return cause === "unknown_tool"
@@ -139,11 +148,8 @@ export class Gate {
       : refusal("deny", cause, `${name} is not allowed in this run.${choices}`);
   }
 
-  async result(
-    call: { tool: string; args: JsonObject; result: Json },
-    facts: Facts,
-  ): Promise<Verdict> {
-    const { rewriting, judging } = this.settings.controls.applicable("result", call.tool);
+  async result(call: Returned, facts: Facts): Promise<Verdict> {
+    const { rewriting, judging } = this.settings.controls.applicable("result", call.tool, call.mcp);
     const seeing = (result: Json): Situation =>
       new Situation({ at: "result", ...call, result }, facts);
     const findings = new Findings("result");
@@ -170,7 +176,7 @@ export class Gate {
 
   /** Whether a `failed` expression counts this result as a failure. In doubt it does, and says why. */
   async statusOf(
-    call: { tool: string; args: JsonObject; result: Json },
+    call: Returned,
     facts: Facts,
   ): Promise<{ status: "ok" | "failed"; unjudged?: string }> {
     try {

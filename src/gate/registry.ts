@@ -5,8 +5,11 @@ import { callable, duration, fields, parseShape, words } from "../base/shape.js"
 import type { Source } from "../base/source.js";
 import { sentence } from "../base/words.js";
 import { identifier } from "../controls/shapes.js";
+import type { McpName } from "../controls/types.js";
 import type { Effect, Schema, Tool } from "./tool.js";
+import { TRAITS, type Traits } from "./traits.js";
 import {
+  admitting,
   type InputValidator,
   inputValidator,
   isStandard,
@@ -23,6 +26,9 @@ export interface ToolRecord {
   scopes: string[];
   /** Set if a schema library, whose code the journal cannot hold, checks the arguments. */
   library?: string;
+  mcp?: McpName;
+  isReader?: true;
+  isAgent?: true;
 }
 
 export interface RegisteredTool extends Omit<ToolRecord, "input"> {
@@ -42,7 +48,7 @@ export interface Registry {
   readonly withheld: readonly { name: string; reason: string }[];
 }
 
-const schemaShape = z.custom<Schema>(
+export const schemaShape = z.custom<Schema>(
   (value) => Object(value) === value && !Array.isArray(value),
   "must be a JSON Schema or a Standard Schema, such as z.object({})",
 );
@@ -69,8 +75,14 @@ const toolShape = fields(
     timeout: duration.optional(),
     run: callable(),
     reconcile: callable().optional(),
+    isolate: z
+      .literal(
+        false,
+        'needs a module to load in a thread. List the tool as { module: "./tools.mjs" }',
+      )
+      .optional(),
   },
-  ["isolate", "reveal"],
+  ["reveal"],
 );
 
 /** Throws for a malformed tool or a name used twice. */
@@ -100,9 +112,12 @@ function compileTool(
   implementation: Tool<unknown>,
 ): RegisteredTool {
   const { name, description = "", effect = "write", scopes = [], timeout } = parsed;
-  const input = inputValidator(parsed.input);
+  const { admit, ...traits }: Traits = Object(implementation)[TRAITS] ?? {};
+  const input = admit
+    ? admitting(inputValidator(parsed.input), admit)
+    : inputValidator(parsed.input);
   const output = parsed.output && outputValidator(parsed.output);
-  const library = isStandard(parsed.input) ? parsed.input["~standard"].vendor : undefined;
-  const record = { name, description, input: input.jsonSchema, effect, scopes, library };
+  const library = isStandard(parsed.input) ? parsed.input["~standard"].vendor : admit && "Reins";
+  const record = { name, description, input: input.jsonSchema, effect, scopes, library, ...traits };
   return { ...record, input, output, timeout, record, digest: digestOf(record), implementation };
 }

@@ -1,9 +1,12 @@
 import { invalid } from "../base/errors.js";
+import type { Json } from "../base/json.js";
+import { Kept } from "../base/kept.js";
 import type { Source } from "../base/source.js";
+import type { Consult, Question } from "../controls/consult.js";
 import { History } from "../controls/history.js";
 import type { ParsedStep } from "../controls/shapes.js";
 import type { Facts } from "../controls/situation.js";
-import type { Stage } from "../controls/types.js";
+import type { McpName, Stage } from "../controls/types.js";
 import type { Gate } from "./gate.js";
 import type { Verdict } from "./verdict.js";
 
@@ -12,7 +15,9 @@ export interface StepOptions {
   source: Source;
   agent: string;
   /** What a step means if it does not say. */
-  defaults?: { at?: Stage; tool?: string };
+  defaults?: { at?: Stage; tool?: string; server?: string };
+  /** Answers what the step does not. */
+  consult?: Consult;
 }
 
 /** Judges a step that comes with its own facts, in place of a journal. */
@@ -22,29 +27,56 @@ export async function checkStep(
   options: StepOptions,
 ): Promise<Verdict> {
   const { source, agent, defaults = {} } = options;
-  const { tool = defaults.tool, args = {}, text = "" } = step;
+  const { tool = defaults.tool, server = defaults.server, args = {}, text = "" } = step;
   const at = step.at ?? (step.result === undefined ? (defaults.at ?? "call") : "result");
+  const history = new History();
   const facts: Facts = {
     agent,
     actor: step.actor,
     context: step.context ?? {},
     inputs: step.inputs ?? [],
-    history: new History(),
+    history,
+    consult: (question, asker) =>
+      answerFrom(step, question) ?? (options.consult ?? unanswered)(question, asker),
     reply: () => ({ text, calls: tool === undefined ? [] : [{ tool, args }] }),
     now: Date.now(),
   };
-  for (const [index, past] of (step.history ?? []).entries()) {
-    const call = { tool: past.tool, args: past.args ?? {}, result: past.result ?? null };
+  for (const past of step.history ?? []) {
+    const call = {
+      tool: past.tool,
+      mcp: mcpName(past.server, past.tool),
+      args: past.args ?? {},
+      result: past.result ?? null,
+    };
     const { status } = await gate.statusOf(call, facts);
-    facts.history.start(`${index}`, call.tool, call.args);
-    facts.history.finish(`${index}`, call.result, status === "ok");
+    history.add(call, new Kept(call.result), status === "ok");
   }
   if (at === "input" || at === "reply") return gate.text(at, text, facts);
   if (tool === undefined) {
     const mend = 'Add "tool", or set "at" to input or reply.';
     throw invalid([source.problem([], `A step at ${at} must name its tool. ${mend}`)]);
   }
+  const mcp = mcpName(server, tool);
   if (at === "result")
-    return gate.result({ tool, args, result: step.result ?? step.text ?? null }, facts);
-  return (await gate.call({ tool, input: JSON.stringify(args) }, facts)).verdict;
+    return gate.result({ tool, mcp, args, result: step.result ?? step.text ?? null }, facts);
+  return (await gate.call({ tool, mcp, input: JSON.stringify(args) }, facts)).verdict;
+}
+
+function mcpName(server: string | undefined, name: string): McpName | undefined {
+  return server === undefined ? undefined : { server, name };
+}
+
+function answerFrom(step: ParsedStep, question: Question): Promise<Json> | undefined {
+  const given = question.kind === "lookup" ? step.lookup?.[question.name] : step[question.kind];
+  if (given === undefined) return undefined;
+  const finding = { holds: given === "fail" || given === "yes", why: "(as the step says)" };
+  return Promise.resolve(question.kind === "lookup" ? given : finding);
+}
+
+function unanswered(question: Question): never {
+  const wanted =
+    question.kind === "lookup"
+      ? `lookup: { ${question.name}: ... }`
+      : { run: "run: pass or fail", judge: "judge: yes or no" }[question.kind];
+  throw new Error(`the step must say "${wanted}"`);
 }

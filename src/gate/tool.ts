@@ -43,6 +43,8 @@ export interface Tool<Args = Record<string, unknown>> {
   scopes?: readonly string[];
   /** Default: `limits.toolTime`. */
   timeout?: Duration;
+  /** Runs each call in a thread of its own, which a timeout ends. Only for a tool from a `module`. */
+  isolate?: boolean;
   /** Gets only arguments that passed the gate. What it throws is shown to the model. */
   run(args: Args, context: ToolContext): unknown;
   /** Finds out whether a call landed, after a crash or a timeout left that unknown. */

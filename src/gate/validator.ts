@@ -15,6 +15,7 @@ import {
 import { closeSchema } from "./json-schema.js";
 import { repair } from "./repair.js";
 import type { Schema } from "./tool.js";
+import { Forbidden, type Traits } from "./traits.js";
 import type { Repair } from "./verdict.js";
 
 export interface Valid {
@@ -29,6 +30,8 @@ export interface Valid {
 
 export interface Invalid {
   complaint: string;
+  /** The arguments are well formed, but the tool may not be used so. */
+  isForbidden?: true;
 }
 
 export interface InputValidator {
@@ -51,6 +54,27 @@ export function inputValidator(schema: Schema): InputValidator {
   const { type = "object" } = validator.jsonSchema;
   if (type !== "object") throw new Error("it must describe an object, with a key per argument");
   return validator;
+}
+
+/** `validator`, and then a tool's own `admit`. */
+export function admitting(
+  validator: InputValidator,
+  admit: NonNullable<Traits["admit"]>,
+): InputValidator {
+  return {
+    jsonSchema: validator.jsonSchema,
+    async validate(given, decode) {
+      const valid = await validator.validate(given, decode);
+      if ("complaint" in valid) return valid;
+      try {
+        const args = admit(valid.args);
+        return { args, value: clone(args), input: args, repairs: valid.repairs };
+      } catch (error) {
+        if (error instanceof Forbidden) return { complaint: error.message, isForbidden: true };
+        throw error;
+      }
+    },
+  };
 }
 
 /** For a tool known only from the journal. A library's patterns need not be RE2, so they are skipped. */
@@ -82,6 +106,19 @@ export function isStandard(schema: Schema): schema is StandardSchemaV1 {
   return "~standard" in schema;
 }
 
+/** What `schema` accepts, in the form that a model can be given. */
+export function jsonSchemaOf(schema: Schema): JsonObject {
+  if (!isStandard(schema)) return toJson(schema) as JsonObject;
+  const standard: StandardSchemaV1.Props & Partial<StandardJSONSchemaV1.Props> =
+    schema["~standard"];
+  if (!standard.jsonSchema) {
+    const mend = "Use a version that implements Standard JSON Schema, or write JSON Schema";
+    throw new Error(`this ${standard.vendor} schema cannot describe itself to a model. ${mend}`);
+  }
+  const options = { target: "draft-2020-12", libraryOptions: { unrepresentable: "any" } };
+  return toJson(standard.jsonSchema.input(options)) as JsonObject;
+}
+
 function invalid(complaints: string[]): Invalid {
   return { complaint: listComplaints(complaints) };
 }
@@ -101,14 +138,8 @@ function jsonValidator(jsonSchema: JsonObject, purpose: Purpose = "input"): Inpu
 
 /** The library has the last word on values. Ajv adds what it would pass over or cannot mend. */
 function standardValidator(schema: StandardSchemaV1): InputValidator {
-  const standard: StandardSchemaV1.Props & Partial<StandardJSONSchemaV1.Props> =
-    schema["~standard"];
-  if (!standard.jsonSchema) {
-    const mend = "Use a version that implements Standard JSON Schema, or write JSON Schema";
-    throw new Error(`this ${standard.vendor} schema cannot describe itself to a model. ${mend}`);
-  }
-  const options = { target: "draft-2020-12", libraryOptions: { unrepresentable: "any" } };
-  const jsonSchema = toJson(standard.jsonSchema.input(options)) as JsonObject;
+  const standard = schema["~standard"];
+  const jsonSchema = jsonSchemaOf(schema);
   const structure = compile({ ...closeSchema(jsonSchema), type: "object" }, "structure");
   return {
     jsonSchema,

@@ -12,8 +12,10 @@ export type Verdict = Grounds &
  * - `control`: a control matched
  * - `error`: a control or a schema failed, so the gate could not decide
  * - `unknown_tool`, `not_allowed`, `arguments`, `scope`: the call fell at that check
+ * - `forbidden`: a path or a command is outside what its tool is confined to
  */
-export type Cause = "control" | "error" | "unknown_tool" | "not_allowed" | "arguments" | "scope";
+export type Cause =
+  "control" | "error" | "unknown_tool" | "not_allowed" | "arguments" | "scope" | "forbidden";
 
 export interface Grounds {
   /** The names of the controls that matched, or that failed while enforced. */

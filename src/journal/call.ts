@@ -1,4 +1,5 @@
 import type { JsonObject } from "../base/json.js";
+import type { Kept } from "../base/kept.js";
 import type { Approval } from "../gate/approval.js";
 import type { Proposal } from "../gate/gate.js";
 import type { Verdict } from "../gate/verdict.js";
@@ -6,7 +7,11 @@ import type { CallPart, EventOf } from "./events.js";
 
 /** How a call ended. Each call gets exactly one of these, and the model exactly one result. */
 export type CallEnd =
-  | { type: "result"; event: EventOf<"result"> }
+  /** `shown` is the value as the gate let it through, and is absent if it was withheld. */
+  | ({ type: "result"; shown: Kept | undefined } & Pick<
+      EventOf<"result">,
+      "status" | "verdict" | "unjudged"
+    >)
   | { type: "refused"; verdict: Verdict }
   | { type: "rejected"; reason: string | undefined }
   | { type: "expired" };
@@ -32,7 +37,18 @@ export interface Call {
   isRepeated?: boolean;
   /** The answer to a doubt, which has yet to be acted on. */
   settlement?: Extract<EventOf<"resolved">, { answer: "landed" | "not_run" }>;
+  /** For a call to a sub-agent. */
+  delegation?: Delegation;
   end?: CallEnd;
+}
+
+/** A sub-agent's run, as its parent last heard of it. */
+export interface Delegation extends Pick<EventOf<"reported">, "steps" | "usage" | "waiting"> {
+  readonly child: string;
+  /** The parent's time at work when the call started. */
+  readonly elapsedBefore: number;
+  /** How many of its calls have joined the parent's history. */
+  adopted: number;
 }
 
 /** What the gate is asked about `call` next. */

@@ -55,14 +55,13 @@ export interface Position {
  * The events between `from` and `row`, each checked against the chain. Damage throws and names
  * the event: to skip one could repeat an effect.
  */
-export async function readEvents(
+export async function* eachEvent(
   store: Store,
   row: RunRow,
   from: Position = { length: 0, head: "" },
-): Promise<RunEvent[]> {
+): AsyncGenerator<RunEvent> {
   const damaged = (seq: number, how: string): ReinsError => damage(`Event ${seq}`, row.id, how);
   const entries = await store.entries(row.id, from.length);
-  const events: RunEvent[] = [];
   let { head } = from;
   for (let seq = from.length + 1; seq <= row.length; seq++) {
     const entry = entries[seq - from.length - 1];
@@ -86,7 +85,7 @@ export async function readEvents(
       }
       delete event.refs;
     }
-    events.push(event);
+    yield event;
     if (seq % 64 === 0) await breathe();
   }
   if (head !== row.head) throw damaged(row.length, "is not the last event that the run recorded");
@@ -95,5 +94,11 @@ export async function readEvents(
   if (beyond > row.length && ((await store.run(row.id))?.length ?? beyond) < beyond) {
     throw damaged(row.length + 1, "lies past the end that the run recorded");
   }
+}
+
+/** All at once, with every stored value in memory. */
+export async function readEvents(store: Store, row: RunRow): Promise<RunEvent[]> {
+  const events: RunEvent[] = [];
+  for await (const event of eachEvent(store, row)) events.push(event);
   return events;
 }

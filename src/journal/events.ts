@@ -1,9 +1,9 @@
 import type { Json, JsonObject } from "../base/json.js";
-import type { Actor } from "../controls/types.js";
+import type { Actor, McpName } from "../controls/types.js";
 import type { ToolRecord } from "../gate/registry.js";
 import type { Effect } from "../gate/tool.js";
 import type { Verdict } from "../gate/verdict.js";
-import type { Outcome, Usage, WaitingItem } from "./outcome.js";
+import type { Allowance, Outcome, Status, Usage, WaitingItem } from "./outcome.js";
 
 export const EVENT_VERSION = 1;
 
@@ -20,15 +20,38 @@ export type EventOf<Type extends RunEvent["type"]> = Extract<RunEvent, { type: T
 
 /** Where a verdict is optional, its absence means that no control matched. */
 export type EventBody =
-  | { type: "started"; agent: string; actor?: Actor; nonce: string }
+  | { type: "started"; agent: string; actor?: Actor; nonce: string; allowance?: Allowance }
   /** A process took the run up again. `actor` is present if the caller gave one. */
-  | { type: "resumed"; actor?: Actor }
+  | { type: "resumed"; actor?: Actor; allowance?: Allowance }
   /** The agent as it is from here on. */
   | ({ type: "configured"; digest: string } & Configuration)
   | { type: "input"; messageId: string; text: string; context?: JsonObject; verdict?: Verdict }
-  | { type: "reply"; step: number; parts: Part[]; usage: Usage; flaw?: Flaw; verdict?: Verdict }
-  /** A model call that gave no usable reply. It is tried again if there is a `retryIn`, in ms. */
-  | { type: "model_error"; message: string; retryIn?: number; usage?: Usage }
+  | {
+      type: "reply";
+      step: number;
+      parts: Part[];
+      usage: Usage;
+      /** The tokens of the request by Reins' own rough count. */
+      estimate?: number;
+      flaw?: Flaw;
+      verdict?: Verdict;
+    }
+  /**
+   * A model call that gave no usable reply. It is tried again if there is a `retryIn`, in ms.
+   * `overflow` is the estimate of a request that the provider found too long.
+   */
+  | { type: "model_error"; message: string; retryIn?: number; usage?: Usage; overflow?: number }
+  /** The answer to a lookup, a command or a judge. `by` names the control or the done check. */
+  | {
+      type: "consulted";
+      by: string;
+      question: JsonObject;
+      answer?: Json;
+      error?: string;
+      usage?: Usage;
+    }
+  /** `before` and `after` are the next request's tokens. With no `summary`, an earlier one stands. */
+  | ({ type: "compacted"; before: number; after: number; usage?: Usage } & Cut)
   /** `repeat` marks the check before a further attempt at a call that may have landed. */
   | { type: "decision"; call: string; tool: string; verdict: Verdict; repeat?: true }
   /** Committed before the tool is called. `input` is there if a schema transformed it to `args`. */
@@ -40,6 +63,31 @@ export type EventBody =
       input?: JsonObject;
       effect: Effect;
       attempt: number;
+      mcp?: McpName;
+      /** For a sub-agent: the id of its run. */
+      child?: string;
+    }
+  /** A sub-agent's run is started or taken up again. */
+  | { type: "delegated"; call: string; tool: string; child: string }
+  /** It has stopped, for now or for good. `steps` and `usage` are its totals. */
+  | {
+      type: "reported";
+      call: string;
+      tool: string;
+      status: Status;
+      steps: number;
+      usage: Usage;
+      waiting?: WaitingItem[];
+    }
+  /** A call that a sub-agent made joins this run's history. `call` is the call to the sub-agent. */
+  | {
+      type: "adopted";
+      call: string;
+      tool: string;
+      mcp?: McpName;
+      args: JsonObject;
+      value: Json;
+      succeeded: boolean;
     }
   | {
       type: "result";
@@ -52,16 +100,21 @@ export type EventBody =
       returned?: Json;
       /** With `failed`: why the `failed` expression could not be evaluated. */
       unjudged?: string;
+      /** With `failed`: the tool said so, as by an exit code or MCP's `isError`. */
+      isSelfReported?: true;
       verdict?: Verdict;
       /** Who supplied it, if the tool's `run` did not. */
       via?: "reconcile" | "person";
     }
-  /** Whether the call landed is unknown. With `error`, a repeat threw, which clears no earlier attempt. */
+  /**
+   * Whether the call landed is unknown. With `error`, a repeat threw, which clears no earlier
+   * attempt. With `cut_off`, the tool's server or thread went away.
+   */
   | {
       type: "lost";
       call: string;
       tool: string;
-      why: "crash" | "timeout" | "interrupted" | "error";
+      why: "crash" | "timeout" | "interrupted" | "error" | "cut_off";
       error?: string;
     }
   /** The latest attempt is known not to have landed, so the call goes to the gate afresh. */
@@ -70,7 +123,10 @@ export type EventBody =
   | ({ type: "resolved"; id: string; call: string } & Resolution)
   /** The harness warns the model that it is going round in circles. */
   | { type: "nudge"; tool: string }
-  | { type: "verification"; checks: CheckResult[] }
+  /** The hashes of the files that a `protect` pattern matched, before the model could touch them. */
+  | { type: "baseline"; pattern: string; files: Record<string, string> }
+  /** `changed` lists protected files, and is final. `value` is the answer, parsed for an `output` check. */
+  | { type: "verification"; checks: CheckResult[]; changed?: string[]; value?: Json }
   /** `dropped` has the ids of the messages that were queued, and now will never be taken. */
   | { type: "cancel"; key: string; actor?: Actor; reason?: string; dropped?: string[] }
   /** A new message came to a run that had stalled with calls open. Those not started will not be. */
@@ -91,6 +147,15 @@ export interface Configuration {
   done: Json[];
   limits: JsonObject;
   harness: JsonObject;
+  window?: number;
+}
+
+/** What a model is no longer shown. Each number is the `seq` of an event. */
+export interface Cut {
+  /** Results up to here are replaced by their handles. */
+  clearedThrough: number;
+  /** Everything up to `through` is replaced by `text`, except the user's messages in `kept`. */
+  summary?: { through: number; kept: number[]; text: string };
 }
 
 export interface Origin {
@@ -119,7 +184,7 @@ export type Flaw = "cut_off" | "call_as_text" | "too_many_calls" | "rounded_numb
 
 /**
  * Only `ok` counts for `called()`.
- * - `failed`: the tool returned something that the `failed` expression matches
+ * - `failed`: the tool reported a failure, or returned what the `failed` expression matches
  * - `error`: it threw
  * - `invalid`: it ran, but the result breaks its output schema, is too large or is not JSON
  * - `timeout`, `interrupted`: a read was given up on
@@ -156,6 +221,13 @@ export interface CheckResult {
 export function forEvent(verdict: Verdict): Verdict | undefined {
   if (!verdict.matches) return undefined;
   return verdict.changes ? verdict : { ...verdict, text: undefined, result: undefined };
+}
+
+/** Some servers cut a long prompt short without a word. Counts below 100 come from stand-ins. */
+export function truncationIn({ usage, estimate = 0 }: EventOf<"reply">): string | undefined {
+  if (usage.inputTokens < 100 || usage.inputTokens >= estimate / 3) return undefined;
+  const cause = `About ${estimate} tokens were sent and the server counted ${usage.inputTokens}, so it may have truncated the prompt.`;
+  return `${cause} Give it a larger context, or set context.window to the one it has.`;
 }
 
 /** The text of a reply as the model wrote it. */

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Position, readEvents } from "./chain.js";
+import { eachEvent, type Position } from "./chain.js";
 import { guardedText, type RunEvent } from "./events.js";
 import { notFound } from "./lease.js";
 import type { Store } from "./store.js";
@@ -31,7 +31,7 @@ export async function* follow(
     const row = await store.run(runId);
     if (!row || (row.length === 0 && !row.isLeased)) throw notFound(runId);
     if (row.length > position.length) {
-      for (const event of await readEvents(store, row, position)) {
+      for await (const event of eachEvent(store, row, position)) {
         if (event.seq > after) yield* withText(event);
       }
       position = row;

@@ -40,5 +40,5 @@ export async function readInbox(store: Store, runId: string): Promise<Mail[]> {
 export function isDue(mail: Mail, state: RunState): boolean {
   if (mail.type === "message") return !state.tasks.has(mail.messageId);
   if (mail.type === "cancel") return !state.cancelKeys.has(mail.key);
-  return state.calls.some(({ waiting }) => waiting?.id === mail.id);
+  return state.waiting.some(({ id }) => id === mail.id);
 }

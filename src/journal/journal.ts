@@ -1,9 +1,9 @@
 import { ReinsError } from "../base/errors.js";
-import { encode, link, readEvents } from "./chain.js";
+import { encode, link } from "./chain.js";
 import { EVENT_VERSION, type EventBody, type RunEvent } from "./events.js";
 import { isDue, type Mail, post, readInbox } from "./inbox.js";
 import { fold } from "./read.js";
-import type { RunState } from "./state.js";
+import { RunState } from "./state.js";
 import type { Batch, Entry, Receipt, RunRow, Store } from "./store.js";
 
 export interface JournalListener {
@@ -16,9 +16,9 @@ export interface JournalListener {
 /** A run's journal in the hands of its one owner. */
 export class Journal {
   readonly state: RunState;
+  readonly store: Store;
   /** The mail that has yet to be copied into the journal, oldest first. */
   mail: Mail[] = [];
-  readonly #store: Store;
   readonly #epoch: number;
   readonly #leaseMs: number;
   readonly #listener: JournalListener;
@@ -41,7 +41,7 @@ export class Journal {
       store.renew(row.id, row.epoch, options.leaseMs).catch(() => {});
     }, beatOf(options.leaseMs));
     try {
-      const state = await fold(row.id, row.length > 0 ? await readEvents(store, row) : []);
+      const state = row.length > 0 ? await fold(store, row) : new RunState(row.id);
       const journal = new Journal(store, row, state, options);
       await journal.#notice(row);
       journal.#beat();
@@ -61,7 +61,7 @@ export class Journal {
     options: JournalListener & { leaseMs: number },
   ) {
     this.state = state;
-    this.#store = store;
+    this.store = store;
     this.#epoch = row.epoch;
     this.#committedHead = row.head;
     this.#leaseMs = options.leaseMs;
@@ -93,7 +93,7 @@ export class Journal {
     const last = entries.at(-1);
     if (!last) return;
     const { state } = this;
-    const receipt = await this.#store.append({
+    const receipt = await this.store.append({
       runId: state.id,
       epoch: this.#epoch,
       head: this.#committedHead,
@@ -123,7 +123,7 @@ export class Journal {
 
   /** Posts to the run's own inbox, where this owner may race with others to the same key. */
   async post(mail: Mail): Promise<void> {
-    await post(this.#store, this.state.id, mail);
+    await post(this.store, this.state.id, mail);
     await this.#notice({ inboxLength: Infinity });
   }
 
@@ -131,12 +131,12 @@ export class Journal {
     clearTimeout(this.#heartbeat);
     this.#heartbeat = undefined;
     // A lease that cannot be given back runs out by itself.
-    await this.#store.release(this.state.id, this.#epoch).catch(() => {});
+    await this.store.release(this.state.id, this.#epoch).catch(() => {});
   }
 
   async #notice({ inboxLength }: Receipt): Promise<void> {
     if (inboxLength <= this.#inboxLength) return;
-    const inbox = await readInbox(this.#store, this.state.id);
+    const inbox = await readInbox(this.store, this.state.id);
     if (inbox.length <= this.#inboxLength) return;
     this.#inboxLength = inbox.length;
     this.mail = inbox.filter((mail) => isDue(mail, this.state));
@@ -146,7 +146,7 @@ export class Journal {
   #beat(): void {
     this.#heartbeat = setTimeout(async () => {
       try {
-        const receipt = await this.#store.renew(this.state.id, this.#epoch, this.#leaseMs);
+        const receipt = await this.store.renew(this.state.id, this.#epoch, this.#leaseMs);
         if (!this.#heartbeat) return;
         if (receipt) await this.#notice(receipt);
         else this.#listener.onStop?.("ousted");

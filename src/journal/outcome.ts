@@ -1,10 +1,12 @@
-import type { JsonObject } from "../base/json.js";
+import type { Json, JsonObject } from "../base/json.js";
 
 export interface Usage {
   /** Cached tokens included. */
   inputTokens: number;
   outputTokens: number;
   totalTokens: number;
+  /** The input tokens that the provider served from its cache. Absent if it reported none. */
+  cachedInputTokens?: number;
   /** Present if the agent has a price. */
   usd?: number;
 }
@@ -31,9 +33,13 @@ export function isExpired({ expiresAt = Infinity }: WaitingItem): boolean {
 
 export type LimitName = "steps" | "time" | "tokens" | "usd";
 
+/** What is left of a parent's limits for a sub-agent. `time` is in milliseconds. */
+export type Allowance = Partial<Record<LimitName, number>>;
+
 export type Ending =
   /** `done`: every done check passed. `answered`: the agent has none. */
-  | { status: "done" | "answered"; output: string }
+  | { status: "done"; output: string; value?: Json }
+  | { status: "answered"; output: string }
   | { status: "waiting"; waiting: WaitingItem[] }
   /** Resumable with a higher limit. */
   | { status: "limit"; reason: LimitName; detail: string }
@@ -42,8 +48,19 @@ export type Ending =
 
 export type Status = Ending["status"];
 
-/** How a run stopped. `steps` and `usage` cover the whole run. */
-export type Outcome = Ending & {
+/**
+ * How a run stopped. `steps` and `usage` cover the whole run, sub-agents included. With an `output`
+ * schema, `value` is the answer of a run that is `done`, parsed.
+ */
+export type Outcome<Value = never> = [Value] extends [never]
+  ? UntypedOutcome
+  :
+      | Exclude<UntypedOutcome, { status: "done" }>
+      | (Totals & { status: "done"; output: string; value: Value });
+
+type UntypedOutcome = Ending & Totals;
+
+type Totals = {
   runId: string;
   steps: number;
   usage: Usage;
@@ -56,12 +73,14 @@ export type Outcome = Ending & {
 
 export const NO_USAGE: Usage = { inputTokens: 0, outputTokens: 0, totalTokens: 0 };
 
-export function addUsage(a: Usage, b: Usage): Usage {
+export function addUsage(a: Usage, b: Usage, times: 1 | -1 = 1): Usage {
   const sum: Usage = {
-    inputTokens: a.inputTokens + b.inputTokens,
-    outputTokens: a.outputTokens + b.outputTokens,
-    totalTokens: a.totalTokens + b.totalTokens,
+    inputTokens: a.inputTokens + b.inputTokens * times,
+    outputTokens: a.outputTokens + b.outputTokens * times,
+    totalTokens: a.totalTokens + b.totalTokens * times,
   };
-  if (a.usd !== undefined || b.usd !== undefined) sum.usd = (a.usd ?? 0) + (b.usd ?? 0);
+  const cached = (a.cachedInputTokens ?? 0) + (b.cachedInputTokens ?? 0) * times;
+  if (cached > 0) sum.cachedInputTokens = cached;
+  if (a.usd !== undefined || b.usd !== undefined) sum.usd = (a.usd ?? 0) + (b.usd ?? 0) * times;
   return sum;
 }

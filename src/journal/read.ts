@@ -1,16 +1,20 @@
-import { breathe } from "../base/deadline.js";
-import { parseUnchained, readEvents } from "./chain.js";
+import { eachEvent, parseUnchained } from "./chain.js";
 import type { RunEvent } from "./events.js";
 import { notFound } from "./lease.js";
 import type { WaitingItem } from "./outcome.js";
 import { RunState } from "./state.js";
 import type { RunRow, Store } from "./store.js";
 
-export async function fold(runId: string, events: readonly RunEvent[]): Promise<RunState> {
-  const state = new RunState(runId);
-  for (const event of events) {
+/** One event at a time, so that a long run's results are never all in memory. */
+export async function fold(
+  store: Store,
+  row: RunRow,
+  onEvent?: (event: RunEvent) => void,
+): Promise<RunState> {
+  const state = new RunState(row.id);
+  for await (const event of eachEvent(store, row)) {
     state.apply(event);
-    if (event.seq % 64 === 0) await breathe();
+    onEvent?.(event);
   }
   return state;
 }
@@ -29,5 +33,5 @@ export function listedItems(row: RunRow): WaitingItem[] {
 
 /** A run as it stands, without taking its lease. */
 export async function readRun(store: Store, runId: string): Promise<RunState> {
-  return fold(runId, await readEvents(store, await findRun(store, runId)));
+  return fold(store, await findRun(store, runId));
 }

@@ -1,10 +1,14 @@
 import { type JsonObject, tryParse } from "../base/json.js";
+import { Kept } from "../base/kept.js";
+import type { Consult } from "../controls/consult.js";
 import { History } from "../controls/history.js";
 import type { Facts } from "../controls/situation.js";
 import type { Actor, Scope } from "../controls/types.js";
-import { type Call, resolve } from "./call.js";
+import { type Call, type Delegation, resolve } from "./call.js";
+import { ContextState } from "./context-state.js";
 import { type EventOf, guardedText, type Part, type RunEvent, textOf } from "./events.js";
 import {
+  type Allowance,
   addUsage,
   type Ending,
   NO_USAGE,
@@ -16,7 +20,8 @@ import { cancellation, SUPERSEDED, Task } from "./task.js";
 
 /** What the model has been through, in order. A turn's calls join it once they have all ended. */
 export type Passage =
-  EventOf<"input" | "reply" | "nudge" | "verification"> | { type: "calls"; calls: readonly Call[] };
+  | EventOf<"input" | "reply" | "nudge" | "verification">
+  | { type: "calls"; seq: number; calls: readonly Call[] };
 
 /** A run, folded from its events. Applying one costs the same however many came before. */
 export class RunState {
@@ -32,6 +37,10 @@ export class RunState {
   readonly inputs: string[] = [];
   readonly history = new History();
   readonly transcript: Passage[] = [];
+  readonly view = new ContextState();
+  /** By pattern. A run that is `done` starts afresh, so people can edit the files between messages. */
+  readonly baselines = new Map<string, Record<string, string>>();
+  allowance: Allowance | undefined;
   task = new Task();
   /** By message id. */
   readonly tasks = new Map<string, Task>();
@@ -43,6 +52,9 @@ export class RunState {
   /** Whether an outcome has been reached and no work done since. */
   isAtRest = false;
   latestAt = 0;
+  /** These two are not folded: whoever drives or replays the run supplies them. */
+  consult: Consult = () => Promise.reject(new Error("nobody is driving this run"));
+  tree: Facts["tree"];
   #reply: readonly Part[] = [];
 
   constructor(id: string) {
@@ -51,7 +63,8 @@ export class RunState {
 
   get waiting(): WaitingItem[] {
     const items: WaitingItem[] = [];
-    for (const { waiting } of this.calls) {
+    for (const { waiting, delegation } of this.calls) {
+      if (delegation?.waiting) items.push(...delegation.waiting);
       if (!waiting) continue;
       const { v, seq, at, type, call, binding, ...item } = waiting;
       items.push(item);
@@ -72,9 +85,20 @@ export class RunState {
 
   /** What controls see. `reply` is a reply that has yet to be journalled. */
   facts(now: number, about: { call?: string; reply?: readonly Part[] } = {}): Facts {
-    const { agent, actor, context, inputs, history } = this;
+    const { agent, actor, context, inputs, history, consult, tree } = this;
     const { call, reply = this.#reply } = about;
-    return { agent, actor, context, inputs, history, now, call, reply: () => viewOf(reply) };
+    return {
+      agent,
+      actor,
+      context,
+      inputs,
+      history,
+      consult,
+      tree,
+      now,
+      call,
+      reply: () => viewOf(reply),
+    };
   }
 
   apply(event: RunEvent): void {
@@ -82,7 +106,9 @@ export class RunState {
       this.task.elapsed += Math.max(0, event.at - this.latestAt);
     }
     this.length = event.seq;
-    this.latestAt = event.at;
+    // A verdict is dated from before the lookups that it waited for.
+    this.latestAt = Math.max(this.latestAt, event.at);
+    this.view.apply(event);
     if (event.type !== "resumed" && event.type !== "configured") {
       this.isAtRest = event.type === "outcome";
     }
@@ -97,9 +123,11 @@ export class RunState {
         this.agent = event.agent;
         this.actor = event.actor;
         this.nonce = event.nonce;
+        this.allowance = event.allowance;
         break;
       case "resumed":
         this.actor = event.actor ?? this.actor;
+        this.allowance = event.allowance ?? this.allowance;
         break;
       case "configured":
         this.configuration = event;
@@ -110,15 +138,20 @@ export class RunState {
       case "reply":
         this.#applyReply(event);
         break;
+      case "baseline":
+        this.baselines.set(event.pattern, event.files);
+        break;
       case "model_error":
+      case "consulted":
+      case "compacted":
         if (event.usage) this.usage = addUsage(this.usage, event.usage);
         break;
       case "nudge":
         this.transcript.push(event);
         break;
       case "verification":
-        if (task.answer && event.checks.every(({ passed }) => passed)) {
-          task.answer.isVerified = true;
+        if (task.answer && !event.changed && event.checks.every(({ passed }) => passed)) {
+          task.answer = { ...task.answer, isVerified: true, value: event.value };
         } else {
           task.answer = undefined;
           task.failedVerifications.push(event);
@@ -139,6 +172,7 @@ export class RunState {
       case "outcome": {
         const { v, seq, at, type, ...outcome } = event;
         task.outcome = outcome;
+        if (outcome.status === "done") this.baselines.clear();
       }
     }
   }
@@ -208,7 +242,16 @@ export class RunState {
         call.brokenRead = undefined;
         call.lost = undefined;
         call.attempts++;
-        this.history.start(event.call, event.tool, event.args);
+        this.history.start(event.call, event);
+        if (event.child) {
+          const fresh = { steps: 0, usage: NO_USAGE, adopted: 0 };
+          call.delegation = { child: event.child, elapsedBefore: this.task.elapsed, ...fresh };
+        }
+        break;
+      case "delegated":
+      case "reported":
+      case "adopted":
+        if (call.delegation) this.#applyToDelegation(event, call.delegation);
         break;
       case "lost":
         call.lost = event;
@@ -230,21 +273,49 @@ export class RunState {
         resolve(call, event);
         break;
       case "result":
-        call.end = { type: "result", event };
-        call.waiting = undefined;
-        this.history.finish(event.call, event.value, event.status === "ok");
+        this.#applyResult(event, call);
     }
     if (!call.end) return;
     if (call.brokenRead) {
-      this.history.start(event.call, call.brokenRead.tool, call.brokenRead.args);
-      this.history.finish(event.call, null, false);
+      this.history.add(call.brokenRead, new Kept(null), false);
     }
     if (this.calls.every(({ end }) => end)) this.#closeTurn();
   }
 
+  /** The event itself is let go, since its value may be large. */
+  #applyResult(event: EventOf<"result">, call: Call): void {
+    const { status, unjudged, value } = event;
+    const kept = new Kept(value);
+    const edited = event.verdict?.result;
+    const verdict = event.verdict && { ...event.verdict, result: undefined };
+    const passed = edited === undefined ? kept : new Kept(edited);
+    const shown = verdict?.decision === "deny" ? undefined : passed;
+    call.end = { type: "result", status, verdict, unjudged, shown };
+    call.waiting = undefined;
+    if (shown) this.view.results.set(event.call, shown);
+    this.history.finish(event.call, kept, status === "ok");
+  }
+
+  #applyToDelegation(
+    event: EventOf<"delegated" | "reported" | "adopted">,
+    known: Delegation,
+  ): void {
+    known.waiting = event.type === "reported" ? event.waiting : undefined;
+    if (event.type === "adopted") {
+      const { tool, mcp, args } = event;
+      known.adopted++;
+      this.history.add({ tool, mcp, args }, new Kept(event.value), event.succeeded);
+    } else if (event.type === "reported") {
+      this.steps += event.steps - known.steps;
+      this.task.steps += event.steps - known.steps;
+      this.usage = addUsage(addUsage(this.usage, event.usage), known.usage, -1);
+      Object.assign(known, { steps: event.steps, usage: event.usage });
+    }
+  }
+
   #closeTurn(): void {
     const { calls, task } = this;
-    this.transcript.push({ type: "calls", calls });
+    this.transcript.push({ type: "calls", seq: this.length, calls });
     this.calls = [];
     const isRefused = calls.every(({ end }) => end?.type === "refused");
     task.refusedTurns = isRefused ? task.refusedTurns + 1 : 0;

@@ -1,3 +1,4 @@
+import type { Json } from "../base/json.js";
 import type { EventOf } from "./events.js";
 import type { Ending, Outcome } from "./outcome.js";
 
@@ -11,7 +12,7 @@ export class Task {
   /** The model's latest words that passed the gate. */
   words: string | undefined;
   /** Set while the latest reply stands as the final one. */
-  answer: { text: string; isVerified: boolean } | undefined;
+  answer: { text: string; isVerified: boolean; value?: Json } | undefined;
   /** The message of the control that ended it. */
   denial: string | undefined;
   cancel: EventOf<"cancel"> | undefined;

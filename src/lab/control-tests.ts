@@ -53,11 +53,14 @@ export async function runControlTests(
 function defaultsFor({ stages, definition, covers }: Rule): {
   at?: Rule["stages"][number];
   tool?: string;
+  server?: string;
 } {
-  const names = (definition.tool ?? ["*"]).map((name) =>
-    isGlob(name) ? name.replace(/[*?]/g, "x") : name,
-  );
-  return { at: stages.includes("call") ? "call" : stages[0], tool: names.find(covers) };
+  const example = (name: string): string => (isGlob(name) ? name.replace(/[*?]/g, "x") : name);
+  const server = definition.server?.map(example)[0];
+  const tool = (definition.tool ?? ["*"])
+    .map(example)
+    .find((name) => covers(name, server === undefined ? undefined : { server, name }));
+  return { at: stages.includes("call") ? "call" : stages[0], tool, server };
 }
 
 function compare(expected: ParsedTest["expect"], verdict: Verdict): string | undefined {

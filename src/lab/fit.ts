@@ -3,16 +3,21 @@ import { nameMatcher } from "../base/globs.js";
 import type { Path } from "../base/json.js";
 import { suggest } from "../base/words.js";
 import type { ControlSet } from "../controls/control-set.js";
+import { isNamed } from "../controls/history.js";
 import type { Rule } from "../controls/rule.js";
 import { canHave } from "../gate/json-schema.js";
 import type { RegisteredTool } from "../gate/registry.js";
+import type { Plan } from "../run/run.js";
 
 /** The tools and arguments that controls name and the agent does not have. Such a rule never fires. */
-export function misfits(
-  { rules }: ControlSet,
-  tools: ReadonlyMap<string, RegisteredTool>,
-): Problem[] {
-  return rules.flatMap((rule) => misfitsOf(rule, [...tools.values()]));
+export function misfits({ rules }: ControlSet, plan: Plan): Problem[] {
+  const tools = toolsUnder(plan);
+  return rules.flatMap((rule) => misfitsOf(rule, tools));
+}
+
+/** Controls reach the sub-agents' tools too. */
+function toolsUnder({ tools, subAgents }: Plan): RegisteredTool[] {
+  return [...tools.values(), ...[...subAgents.values()].flatMap(toolsUnder)];
 }
 
 function misfitsOf(rule: Rule, tools: readonly RegisteredTool[]): Problem[] {
@@ -23,7 +28,7 @@ function misfitsOf(rule: Rule, tools: readonly RegisteredTool[]): Problem[] {
   const find = (patterns: readonly string[], path: Path): RegisteredTool[] =>
     patterns.flatMap((pattern) => {
       const matches = nameMatcher([pattern]);
-      const found = tools.filter(({ name }) => matches(name));
+      const found = tools.filter(({ name, mcp }) => isNamed(matches, name, mcp));
       if (found.length === 0)
         report(
           path,
@@ -45,6 +50,11 @@ function misfitsOf(rule: Rule, tools: readonly RegisteredTool[]): Problem[] {
   };
 
   const covered = rule.definition.tool ? find(rule.definition.tool, ["tool"]) : [...tools];
+  const servers = [...new Set(tools.flatMap(({ mcp }) => mcp?.server ?? []))];
+  for (const pattern of rule.definition.server ?? []) {
+    if (!servers.some(nameMatcher([pattern])))
+      report(["server"], `the agent has no MCP server "${pattern}". ${suggest(pattern, servers)}`);
+  }
   for (const { path, uses } of rule.uses) {
     for (const field of uses.args) checkField(covered, field, path);
     for (const past of uses.history) {

@@ -50,7 +50,10 @@ export function rebuild(configuration: Configuration, witness: Witness): Judge {
     repair: configuration.harness.repair === true,
   });
   const done = (configuration.done as JsonObject[]).map((check) => {
-    const definition = check.check ? { ...check, check: () => false } : check;
+    // The files that it names may not be here, and a schema's refinements are code.
+    const { expr, run, judge, name, message } = check;
+    const definition =
+      expr || run || judge ? { expr, run, judge, name, message } : { name, check: () => false };
     return compileDone(codeSource(definition, "done"), controls.vars, limits.toolTime);
   });
   return { gate, done, limits, loopDetection: configuration.harness.loopDetection === true };
@@ -65,10 +68,16 @@ function rebuildControls(documents: JsonObject[], witness: Witness): ControlSet 
     witness.assumed.add("the failed function");
     return witness.event?.type === "result" && witness.event.status === "failed";
   };
-  const revived = documents.map((document) => ({
+  const revived = documents.map(({ inherited, ...document }) => ({
     ...document,
     ...(isObject(document.failed) && { failed }),
-    controls: (document.controls as JsonObject[]).map((control) => reviveControl(control, witness)),
+    controls: (document.controls as JsonObject[]).map(({ cwd, ...control }) =>
+      reviveControl(
+        control,
+        witness,
+        inherited === true && READS_TREE.test(JSON.stringify([control, document.let])),
+      ),
+    ),
   }));
   const { groups } = loadControls(codeSource(revived, "controls"));
   // Approvals are bound to the controls as they were, not to these stand-ins.
@@ -76,15 +85,19 @@ function rebuildControls(documents: JsonObject[], witness: Witness): ControlSet 
   return new ControlSet(
     groups.map((group, at) => ({
       ...group,
+      isInherited: documents[at]?.inherited === true,
       rules: group.rules.map((rule, index) => ({ ...rule, digest: `${digests[at]?.[index]}` })),
     })),
   );
 }
 
-function reviveControl(control: JsonObject, witness: Witness): object {
+/** What an inherited control saw of the other runs in its tree is not in this journal. */
+const READS_TREE = /\b(called|calls|last|attempts|inputs)\b/;
+
+function reviveControl(control: JsonObject, witness: Witness, readsTree: boolean): object {
   const rewrite = Object.entries(Object(control.rewrite) as JsonObject);
   const hasCodeValues = rewrite.some(([, value]) => isObject(value));
-  if (!isObject(control.when) && !hasCodeValues) return control;
+  if (!isObject(control.when) && !hasCodeValues && !readsTree) return control;
   const when = ({ reply }: Scope): boolean => {
     witness.assumed.add(`control ${control.name}`);
     const match = verdictIn(witness)?.matches?.find((found) => found.control === control.name);
@@ -139,6 +152,7 @@ function asRecorded(
       const isLast = rewrites === new Set(changes.map(({ control }) => control)).size;
       if (isLast && !args && cause === "error" && !before)
         throw new Error(message.replace(/^.*?: /, ""));
+      if (isLast && cause === "forbidden") return { complaint: message, isForbidden: true };
       if (isLast && !args) return { complaint: message.replace(/^.*?: |\.$/g, "") };
       const settled = (isLast ? args : rewrites === 0 ? before : input) as JsonObject;
       // Changes were made to what the library was given, so they are made to the same again.

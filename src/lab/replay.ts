@@ -1,14 +1,17 @@
 import { breathe } from "../base/deadline.js";
 import { messageOf, ReinsError } from "../base/errors.js";
 import { canonical, type Json, toJson } from "../base/json.js";
+import { type Consult, gistOf } from "../controls/consult.js";
 import { asksIn, type Verdict } from "../gate/verdict.js";
 import { proposalOf } from "../journal/call.js";
 import { EVENT_VERSION, type EventOf, forEvent, type RunEvent, textOf } from "../journal/events.js";
 import { RunState } from "../journal/state.js";
+import { answerIn } from "../run/consult.js";
 import { runCheck } from "../run/done.js";
+import { overspent } from "../run/limits.js";
 import { betweenTurns } from "../run/next.js";
 import { Repetition } from "../run/repetition.js";
-import type { Plan } from "../run/run.js";
+import { hasReaders, type Plan } from "../run/run.js";
 import { type Judge, rebuild, type Witness } from "./recorded-agent.js";
 
 export interface ReplayReport {
@@ -44,11 +47,24 @@ export async function replay(events: readonly RunEvent[], plan?: Plan): Promise<
   const repetition = new Repetition();
   let judge: Judge | undefined;
   let decisions = 0;
+  const consulted: EventOf<"consulted">[] = [];
+  state.consult = readBack(consulted);
   for (const event of events) {
     await breathe();
+    if (event.type === "consulted") {
+      consulted.push(event);
+      continue;
+    }
     witness.event = event;
+    // A reply's judges are journalled before it, but were paid after the choice to ask for it.
+    if (event.type !== "reply") for (const answer of consulted) state.apply(answer);
     try {
-      if (plan && (event.type === "input" || event.type === "resumed"))
+      if (
+        plan &&
+        (event.type === "input" ||
+          event.type === "resumed" ||
+          (judge && event.type === "configured"))
+      )
         judge = await current(plan, state, event);
       if (!plan && event.type === "configured") judge = rebuild(event, witness);
       const comparisons = judge
@@ -68,6 +84,8 @@ export async function replay(events: readonly RunEvent[], plan?: Plan): Promise<
         };
         return { same: false, decisions, difference, assumed: [...witness.assumed] };
       }
+      if (event.type === "reply") for (const answer of consulted) state.apply(answer);
+      consulted.length = 0;
       state.apply(event);
     } catch (error) {
       throw new ReinsError(
@@ -78,6 +96,17 @@ export async function replay(events: readonly RunEvent[], plan?: Plan): Promise<
     }
   }
   return { same: true, decisions, assumed: [...witness.assumed] };
+}
+
+/** Answers from those journalled just before the event in hand. */
+function readBack(consulted: readonly EventOf<"consulted">[]): Consult {
+  return async (question, { name }) => {
+    const asked = canonical(gistOf(question));
+    const found = consulted.findLast(
+      (event) => event.by === name && canonical(event.question) === asked,
+    );
+    return answerIn(found ?? { error: `the journal has no answer to this ${question.kind}` });
+  };
 }
 
 function checkJournal(events: readonly RunEvent[]): void {
@@ -95,11 +124,12 @@ function checkJournal(events: readonly RunEvent[]): void {
 async function current(
   plan: Plan,
   state: RunState,
-  event: EventOf<"input" | "resumed">,
+  event: EventOf<"input" | "resumed" | "configured">,
 ): Promise<Judge> {
   const actor = (event.type === "resumed" && event.actor) || state.actor;
   const context = (event.type === "input" && event.context) || state.context;
-  const { gate } = await plan.equip({ runId: state.id, actor, context });
+  const withReaders = hasReaders(event.type === "configured" ? { configuration: event } : state);
+  const { gate } = await plan.equip({ runId: state.id, actor, context }, withReaders);
   return { ...plan, gate, isCurrent: true };
 }
 
@@ -123,6 +153,13 @@ function course(
   const recorded = isDerived ? event.status : did[event.type];
   if (recorded === undefined) return [];
   if (state.task.denial !== undefined) return [["what to do next", recorded, "denied"]];
+  // These two are decided in the middle of an action, by a sub-agent's spending or a judge's.
+  const isMidway =
+    state.calls.length > 0 ||
+    (state.task.answer &&
+      judge.done.some(({ kind }) => kind === "judge") &&
+      overspent(state, judge.limits));
+  if (recorded === "limit" && isMidway) return [];
   const action = betweenTurns(state, {
     limits: judge.limits,
     hasChecks: judge.done.length > 0,
@@ -183,10 +220,11 @@ async function verdicts(
     case "result": {
       const { intent } = state.call(event.call);
       // The other results are the harness's own words, which no control sees.
-      if (!intent || event.status === "timeout") return [];
-      const subject = { tool: event.tool, args: intent.args, result: event.value };
+      if (!intent || event.status === "timeout" || event.status === "interrupted") return [];
+      const subject = { tool: event.tool, mcp: intent.mcp, args: intent.args, result: event.value };
       const facts = state.facts(at, { call: event.call });
-      const didReturn = event.status === "ok" || event.status === "failed";
+      const didReturn =
+        event.status === "ok" || (event.status === "failed" && !event.isSelfReported);
       const { status } = didReturn ? await gate.statusOf(subject, facts) : event;
       const replayed = { status, ...gist(forEvent(await gate.result(subject, facts))) };
       return [
@@ -194,15 +232,20 @@ async function verdicts(
       ];
     }
     case "verification": {
-      const replayed = judge.done.map(async (rule, index) => {
-        if (rule.isExpression)
-          return (await runCheck(rule, state.task.answer?.text ?? "", state.facts(at))).passed;
-        witness.assumed.add(`done check ${event.checks[index]?.name ?? rule.name}`);
-        return event.checks[index]?.passed;
-      });
-      return [
-        ["the done checks", event.checks.map(({ passed }) => passed), await Promise.all(replayed)],
-      ];
+      if (event.changed) return [];
+      const claim = {
+        answer: state.task.answer?.text ?? "",
+        facts: state.facts(at),
+        evidence: () => ({}),
+      };
+      const replayed: (boolean | undefined)[] = [];
+      for (const [index, rule] of judge.done.entries()) {
+        if (rule.kind === "judge" && replayed.includes(false)) break;
+        const isAssumed = rule.kind === "check";
+        if (isAssumed) witness.assumed.add(`done check ${event.checks[index]?.name ?? rule.name}`);
+        replayed.push((isAssumed ? event.checks[index] : await runCheck(rule, claim))?.passed);
+      }
+      return [["the done checks", event.checks.map(({ passed }) => passed), replayed]];
     }
     default:
       return [];

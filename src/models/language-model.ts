@@ -12,7 +12,14 @@ import { withSignal } from "../base/deadline.js";
 import { messageOf } from "../base/errors.js";
 import { type JsonObject, mayHaveBeenRounded, toJson } from "../base/json.js";
 import type { ToolSpec } from "../context/request.js";
-import { type Model, ModelFailure, type ModelPart, type ModelReply } from "../run/model.js";
+import {
+  type Model,
+  ModelFailure,
+  type ModelPart,
+  type ModelReply,
+  Overflow,
+} from "../run/model.js";
+import { withBreakpoints } from "./cache.js";
 import { plainSchema, strictSchema } from "./provider-schema.js";
 
 /** Any AI SDK language model of provider specification v3 or v4. */
@@ -35,6 +42,8 @@ export interface ModelSettings {
   allowMissingFinish?: boolean;
   /** Asks the provider to hold the model to the schemas. Default: true for OpenAI alone. */
   strictSchemas?: boolean;
+  /** Marks what to cache, for Anthropic, which caches nothing unasked. Default: true. */
+  cacheBreakpoints?: boolean;
 }
 
 type Block = Extract<LanguageModelV3Content, { type: "text" | "reasoning" }>;
@@ -48,21 +57,31 @@ interface Generated {
 /** The one place that speaks the AI SDK's provider interface. v4 agrees with v3 on all it uses. */
 export function fromLanguageModel(given: LanguageModel, settings: ModelSettings): Model {
   const model = given as unknown as LanguageModelV3;
-  const { allowMissingFinish = false, strictSchemas, ...passed } = settings;
+  const {
+    allowMissingFinish = false,
+    strictSchemas,
+    cacheBreakpoints = true,
+    ...passed
+  } = settings;
   const isStrict = strictSchemas ?? /^openai\.(chat|responses)$/.test(model.provider);
   // APIs in OpenAI's style send arguments as text. For the others, the provider's package parses them.
   const keepsDigits = /^(?!google).*\.(chat|responses)$|^scripted$/.test(model.provider);
+  const isMarked = cacheBreakpoints && /(^|\.)anthropic(\.|$)/.test(model.provider);
   const converted = new WeakMap<readonly ToolSpec[], LanguageModelV3FunctionTool[]>();
   return {
     name: `${model.provider}/${model.modelId}`,
-    async reply({ prompt, tools }, { deadline, onChunk }) {
+    async reply({ prompt, tools, purpose, answerSchema }, { deadline, onChunk }) {
       const functions = converted.get(tools) ?? tools.map((spec) => toFunction(spec, isStrict));
       converted.set(tools, functions);
       const options: LanguageModelV3CallOptions = {
-        prompt: prompt as LanguageModelV3Prompt,
+        prompt: (isMarked && !purpose ? withBreakpoints(prompt) : prompt) as LanguageModelV3Prompt,
         tools: functions.length > 0 ? functions : undefined,
         ...(passed as Partial<LanguageModelV3CallOptions>),
       };
+      if (answerSchema)
+        options.responseFormat = { type: "json", name: "answer", schema: answerSchema };
+      // Providers ignore this. A middleware or a scripted model can tell such a request by it.
+      if (purpose) options.providerOptions = { ...options.providerOptions, reins: { purpose } };
       withSignal(options, "abortSignal", deadline);
       try {
         const generated = onChunk
@@ -127,6 +146,7 @@ async function collect(
   try {
     await stream.pipeTo(new WritableStream({ write: take }), { signal });
   } catch (error) {
+    if (isOverflow(error)) throw error;
     throw new ModelFailure(`the stream broke off: ${messageOf(error)}`);
   }
   return generated;
@@ -155,7 +175,12 @@ function toReply(
     usage:
       inputTokens === undefined && outputTokens === undefined
         ? undefined
-        : { inputTokens: inputTokens ?? 0, outputTokens: outputTokens ?? 0 },
+        : {
+            inputTokens: inputTokens ?? 0,
+            outputTokens: outputTokens ?? 0,
+            cacheRead: usage?.inputTokens?.cacheRead || undefined,
+            cacheWrite: usage?.inputTokens?.cacheWrite || undefined,
+          },
   };
 }
 
@@ -181,9 +206,19 @@ function classify(error: unknown): unknown {
   if (error instanceof ModelFailure) return error;
   const { isRetryable, statusCode, responseHeaders = {} } = Object(error) as ProviderError;
   const message = `${messageOf(error)}${statusCode ? ` (HTTP ${statusCode})` : ""}`;
+  if (isOverflow(error)) return new Overflow(message);
   // An error with a 200 is a body that was cut off or garbled on the way.
   if (!isRetryable && statusCode !== 200) return new Error(message);
   return new ModelFailure(message, retryAfter(new Headers(responseHeaders)));
+}
+
+/** No provider has a status of its own for this, so it is told by their words. */
+const TOO_LONG =
+  /context[ _](length|window|size|limit)|prompt is too long|input token count.*exceeds|request_too_large|maximum prompt length|input is too long/i;
+
+function isOverflow(error: unknown): boolean {
+  const { statusCode } = Object(error) as ProviderError;
+  return statusCode === 413 || (statusCode !== 429 && TOO_LONG.test(messageOf(error)));
 }
 
 /** The longest wait that the headers ask for. `Retry-After` is seconds or an HTTP date. */

@@ -8,7 +8,13 @@ type Load = (id: string, baseURL: string | undefined) => Promise<LanguageModel>;
 async function compatible(name: string, id: string, baseURL: string): Promise<LanguageModel> {
   const { createOpenAICompatible } = await import("@ai-sdk/openai-compatible");
   const apiKey = process.env.REINS_MODEL_API_KEY;
-  return createOpenAICompatible({ name, baseURL, apiKey, includeUsage: true })(id);
+  return createOpenAICompatible({
+    name,
+    baseURL,
+    apiKey,
+    includeUsage: true,
+    supportsStructuredOutputs: true,
+  })(id);
 }
 
 /** Each package is loaded when its model is first called, and reads its own key variable. */

@@ -13,7 +13,8 @@ interface Recording {
   format: 1;
   model: string;
   tools: unknown;
-  exchanges: { kept: number; added: PromptMessage[]; reply: ModelReply }[];
+  /** One has its own `tools` only if they are not those of the first. */
+  exchanges: { kept: number; added: PromptMessage[]; tools?: unknown; reply: ModelReply }[];
 }
 
 const partShape = z.union([
@@ -34,6 +35,7 @@ const recordingShape = z.looseObject({
     z.object({
       kept: z.int().min(0),
       added: z.array(z.looseObject({ role: z.string() })),
+      tools: z.array(z.unknown()).optional(),
       reply: z.looseObject({ parts: z.array(partShape), finish: z.string() }),
     }),
   ),
@@ -50,15 +52,19 @@ export function recordTo(file: string, model: Model): Model {
   }
   const exchanges: Recording["exchanges"] = [];
   let previous: PromptMessage[] = [];
+  let usual: unknown;
   return {
     name: model.name,
-    async reply({ prompt, tools }, call) {
-      const reply = await model.reply({ prompt, tools }, call);
+    async reply(request, call) {
+      const { prompt, tools } = request;
+      const reply = await model.reply(request, call);
       if (reply.finish === "abnormal") return reply;
       const kept = sharedLength(previous, prompt);
       previous = prompt;
-      exchanges.push({ kept, added: prompt.slice(kept), reply });
-      const recording: Recording = { format: 1, model: model.name, tools, exchanges };
+      usual ??= tools;
+      const own = canonical(tools) === canonical(usual) ? undefined : tools;
+      exchanges.push({ kept, added: prompt.slice(kept), tools: own, reply });
+      const recording: Recording = { format: 1, model: model.name, tools: usual, exchanges };
       writeFileSync(`${file}.part`, `${JSON.stringify(recording, null, 2)}\n`);
       renameSync(`${file}.part`, file);
       return reply;
@@ -70,9 +76,9 @@ export function recordTo(file: string, model: Model): Model {
 export function playRecording(file: string): Model {
   const recording = readRecording(file);
   let messages: PromptMessage[] = [];
-  const exchanges = recording.exchanges.map(({ kept, added, reply }) => {
+  const all = recording.exchanges.map(({ kept, added, tools = recording.tools, reply }) => {
     messages = [...messages.slice(0, kept), ...added];
-    return { messages, reply };
+    return { messages, tools: canonical(tools), reply };
   });
   const departed = (how: string): Error =>
     new Error(
@@ -81,8 +87,9 @@ export function playRecording(file: string): Model {
   return {
     name: `recorded/${recording.model}`,
     async reply({ prompt, tools }, { onChunk }) {
-      if (canonical(tools) !== canonical(recording.tools))
-        throw departed("the tools or their hints have changed");
+      const offered = canonical(tools);
+      const exchanges = all.filter((exchange) => exchange.tools === offered);
+      if (exchanges.length === 0) throw departed("the tools or their hints have changed");
       const same = exchanges.find(
         ({ messages }) =>
           messages.length === prompt.length && sharedLength(messages, prompt) === prompt.length,

@@ -3,11 +3,12 @@ import { formatDuration } from "../base/duration.js";
 import { messageOf } from "../base/errors.js";
 import { maskSecrets } from "../base/secrets.js";
 import { count, sentence, shorten } from "../base/words.js";
+import type { ModelRequest } from "../context/request.js";
 import type { Ending, Usage } from "../journal/outcome.js";
 import { mayBeCall } from "./call-as-text.js";
-import { outOfTime, usageOf } from "./limits.js";
-import { ModelFailure, type ModelReply } from "./model.js";
-import { type Run, timeLeft } from "./run.js";
+import { limitOn, outOfTime, usageOf } from "./limits.js";
+import { ModelFailure, type ModelReply, Overflow } from "./model.js";
+import { hasReaders, type Run, reequip, timeLeft } from "./run.js";
 import { takeReply } from "./take-reply.js";
 
 const FIRST_BACKOFF = 500;
@@ -18,21 +19,47 @@ interface Failure {
   mayPass: boolean;
   retryAfter?: number;
   usage?: Usage;
+  isOverflow?: boolean;
 }
 
-/** One step. Only the model request is ever retried here, never a tool. */
+/** One step. */
 export async function callModel(run: Run): Promise<Ending | undefined> {
+  const { state } = run;
+  const { messages, tokens, hasHandles } = run.prompt.update(state);
+  if (hasHandles && !hasReaders(state))
+    await reequip(run, { runId: state.id, actor: state.actor, context: state.context }, true);
+  const estimate = tokens + run.equipment.specTokens;
+  const request = { prompt: messages.slice(), tools: run.equipment.specs };
+  const reply = await requestReply(run, request, estimate);
+  if (!reply || "status" in reply) return reply;
+  await takeReply(run, reply, estimate);
+  return undefined;
+}
+
+/**
+ * Only the model request is ever retried here, never a tool. Undefined if the run was stopped, or
+ * must be compacted first.
+ */
+export async function requestReply(
+  run: Run,
+  request: ModelRequest,
+  estimate: number,
+): Promise<ModelReply | Ending | undefined> {
   const { journal, plan, stopper } = run;
   const { limits } = plan;
   for (let retries = 0; ; retries++) {
     await journal.commit();
-    const tried = await tryOnce(run);
+    const tried = await tryOnce(run, request);
     if (tried === "stopped") return undefined;
     if (tried === "out_of_time") return outOfTime(limits);
-    if ("parts" in tried) return void (await takeReply(run, tried));
+    if ("parts" in tried) return tried;
 
     const { mayPass, retryAfter = 0, usage } = tried;
     const message = shorten(maskSecrets(tried.message), 2000);
+    if (tried.isOverflow && plan.compaction) {
+      journal.add({ type: "model_error", message, overflow: estimate });
+      return undefined;
+    }
     if (!mayPass || retries >= limits.modelRetries) {
       journal.add({ type: "model_error", message, usage });
       const tries = retries > 0 ? ` after ${count(retries + 1, "attempt")}` : "";
@@ -55,13 +82,16 @@ export async function callModel(run: Run): Promise<Ending | undefined> {
   }
 }
 
-async function tryOnce(run: Run): Promise<ModelReply | Failure | "stopped" | "out_of_time"> {
-  const { plan, state, equipment } = run;
+async function tryOnce(
+  run: Run,
+  request: ModelRequest,
+): Promise<ModelReply | Failure | "stopped" | "out_of_time"> {
+  const { plan, equipment } = run;
   const { idleTime } = plan.limits;
-  const request = { prompt: run.prompt.messages(state.transcript), tools: equipment.specs };
   let allowed = Math.min(idleTime, timeLeft(run));
   const listen = (deadline: Deadline, onText: (text: string) => void): ((text: string) => void) => {
-    const show = equipment.gate.guardsReplies ? undefined : holdingBackCalls(onText);
+    const show =
+      request.purpose || equipment.gate.guardsReplies ? undefined : holdingBackCalls(onText);
     return (text) => {
       if (deadline.signal.aborted) return;
       allowed = Math.min(idleTime, timeLeft(run));
@@ -91,6 +121,7 @@ async function tryOnce(run: Run): Promise<ModelReply | Failure | "stopped" | "ou
       return {
         message: messageOf(error),
         mayPass,
+        isOverflow: error instanceof Overflow,
         retryAfter: mayPass ? error.retryAfter : undefined,
       };
     }
@@ -102,9 +133,12 @@ async function tryOnce(run: Run): Promise<ModelReply | Failure | "stopped" | "ou
 /** The finish signal decides, not the content: an empty reply that ended normally is fine. */
 function failureIn(
   { finish, rawFinish, usage: reported }: ModelReply,
-  { plan }: Run,
+  { plan, state }: Run,
 ): Failure | undefined {
-  if (!reported && (plan.limits.tokens || plan.limits.usd)) {
+  if (
+    !reported &&
+    Math.min(limitOn("tokens", state, plan.limits), limitOn("usd", state, plan.limits)) < Infinity
+  ) {
     const message = "it reports no token usage, so limits.tokens and limits.usd cannot be kept";
     if (finish !== "abnormal") return { message, mayPass: false };
   }

@@ -5,16 +5,17 @@ import { clone, type Json, type JsonObject } from "../base/json.js";
 import { sentence } from "../base/words.js";
 import type { Actor } from "../controls/types.js";
 import { recordedValidator } from "../gate/validator.js";
-import { readEvents } from "../journal/chain.js";
 import type { EventOf, Resolution, RunEvent } from "../journal/events.js";
+import { ancestorsOf, rootOf } from "../journal/family.js";
 import { isDue, post, readInbox } from "../journal/inbox.js";
 import { Journal } from "../journal/journal.js";
 import { leaseLength } from "../journal/lease.js";
 import { isExpired, type Outcome, type WaitingItem } from "../journal/outcome.js";
-import { fold, listedItems, readRun } from "../journal/read.js";
+import { findRun, fold, listedItems, readRun } from "../journal/read.js";
 import type { RunState } from "../journal/state.js";
 import type { Store } from "../journal/store.js";
 import { cancellation } from "../journal/task.js";
+import { adopt, giveUpOn, noteReport } from "./adopt.js";
 import { markCrashed } from "./recover.js";
 import { runIdOf } from "./waiting.js";
 import { abandon, conclude, copyMail } from "./wind-up.js";
@@ -30,6 +31,8 @@ export interface PendingItem extends WaitingItem {
 export async function pendingItems(store: Store): Promise<PendingItem[]> {
   const items: PendingItem[] = [];
   for (const row of (await store.list({ waiting: true })).reverse()) {
+    // A sub-agent's items are listed with the run that has to be resumed.
+    if (rootOf(row.id) !== row.id) continue;
     try {
       const inbox = row.inboxLength > row.inboxRead ? await readInbox(store, row.id) : [];
       const answered = inbox.flatMap((mail) => (mail.type === "resolution" ? mail.id : []));
@@ -59,15 +62,17 @@ export async function decide(
   actor: Actor | undefined,
 ): Promise<PendingItem> {
   const row = await store.run(runIdOf(id));
-  const events = row ? await readEvents(store, row) : [];
-  const request = events.find((event) => event.type === "waiting" && event.id === id);
-  if (!row || request?.type !== "waiting") {
+  const events: RunEvent[] = [];
+  const state =
+    row &&
+    (await fold(store, row, (event) => "id" in event && event.id === id && events.push(event)));
+  const [request] = events;
+  if (!state || request?.type !== "waiting") {
     throw new ReinsError(
       "not_found",
       `Nothing with the id "${id}" has been asked. Take an id from the list of approvals.`,
     );
   }
-  const state = await fold(row.id, events);
   const item = state.waiting.find((open) => open.id === id);
   if (!item) throw await alreadyDecided(store, request, events);
   await checkAnswer(state, item, given, actor);
@@ -75,11 +80,14 @@ export async function decide(
   const decidedAt = Date.now();
   if (decidedAt >= (item.expiresAt ?? Infinity)) throw await alreadyDecided(store, request, events);
   const resolution: Resolution = { ...given, actor, decidedAt };
-  if (!(await post(store, row.id, { type: "resolution", id, resolution }))) {
-    throw await alreadyDecided(store, request, events);
-  }
+  const mail = { type: "resolution", id, resolution } as const;
+  if (!(await post(store, state.id, mail))) throw await alreadyDecided(store, request, events);
+  // These copies decide nothing. They show that the runs above it have news.
+  for (const ancestor of ancestorsOf(state.id)) await post(store, ancestor, mail);
+  const runId = rootOf(state.id);
+  const { agent } = runId === state.id ? state : await findRun(store, runId);
   const args = (given.answer === "approved" && given.args) || item.args;
-  return { ...item, args, runId: row.id, agent: row.agent };
+  return { ...item, args, runId, agent };
 }
 
 async function checkAnswer(
@@ -184,9 +192,27 @@ async function cancelOwned(journal: Journal, key: string): Promise<Outcome> {
     copyMail(journal);
     const { outcome, cancel: event } = state.task;
     if (outcome && FINAL.includes(outcome.status)) return await conclude(journal, outcome);
+    await cancelSubAgent(journal, { actor: event?.actor, reason: event?.reason });
     abandon(journal);
     return await conclude(journal, cancellation(event));
   } finally {
     await journal.close();
   }
+}
+
+/** Also gives the call its result, unless the sub-agent is left with a doubt. */
+export async function cancelSubAgent(
+  journal: Journal,
+  by: { actor?: Actor; reason?: string },
+): Promise<void> {
+  const call = journal.state.calls.find(({ delegation, end }) => delegation && !end);
+  if (!call?.delegation) return;
+  const { child } = call.delegation;
+  if ((await journal.store.run(child))?.length) {
+    const outcome = await cancel(journal.store, child, by);
+    noteReport(journal, call, outcome);
+    if (outcome.waiting) return;
+    await adopt(journal, call, call.delegation);
+  }
+  giveUpOn(journal, call);
 }

@@ -36,7 +36,9 @@ export async function dispatch(run: Run): Promise<Ending | undefined> {
     if (batch.length > 0 && verdict.decision === "ask") break;
     journal.add({ type: "decision", call: id, tool, verdict }, now);
     if (verdict.decision === "ask") requestApproval(run, call, judgement);
-    if (cleared) batch.push(intend(run, call, cleared));
+    const intended = cleared && intend(run, call, cleared);
+    // A sub-agent is the loop's to drive.
+    if (intended && !intended.intent.child) batch.push(intended);
     if (!call.end && !(cleared && isRead)) break;
   }
   if (batch.length > 0) await execute(run, batch);

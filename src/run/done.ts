@@ -1,80 +1,197 @@
+import { resolve } from "node:path";
 import { z } from "zod";
+import { argvShape, envShape } from "../base/command.js";
 import type { Duration } from "../base/duration.js";
 import { invalid, messageOf } from "../base/errors.js";
-import type { Json, JsonObject } from "../base/json.js";
+import { clone, type Json, type JsonObject, tryParse } from "../base/json.js";
+import { folderAt } from "../base/paths.js";
 import { maskSecrets } from "../base/secrets.js";
-import { callable, duration, fields, parseShape, words } from "../base/shape.js";
-import type { Source } from "../base/source.js";
-import { Namespace, type Template } from "../controls/expression.js";
-import { asCondition, Compiler, type Evaluator, forJournal } from "../controls/rule.js";
+import { callable, duration, fields, oneOrMore, parseShape, words } from "../base/shape.js";
+import { pathFrom, type Source } from "../base/source.js";
+import { sentence } from "../base/words.js";
+import type { Finding } from "../controls/consult.js";
+import { Namespace } from "../controls/expression.js";
+import { asCondition, Compiler, forJournal } from "../controls/rule.js";
 import { type Facts, Situation } from "../controls/situation.js";
 import type { Scope } from "../controls/types.js";
+import { schemaShape } from "../gate/registry.js";
+import type { Schema } from "../gate/tool.js";
+import { jsonSchemaOf, outputValidator } from "../gate/validator.js";
 import type { CheckResult } from "../journal/events.js";
+import { unfenced } from "./judge.js";
+import { type Protection, protection } from "./protection.js";
 
 /** Only `true` passes. Text fails, and tells the model why. `scope.text` is the model's answer. */
 export type DoneFunction = (scope: Scope) => boolean | string | Promise<boolean | string>;
 
+type Paths = string | readonly string[];
+
 /** What must hold before a run is `done`. It is checked each time the model finishes. */
 export type DoneCheck =
   | DoneFunction
-  | (({ expr: string } | { check: DoneFunction }) & {
+  | ((
+      | { expr: string }
+      | { check: DoneFunction }
+      /** A command, run with no shell, that must exit 0. */
+      | { run: string | readonly string[]; cwd?: string; env?: Record<string, string> }
+      /** The answer must be JSON that fits. */
+      | { output: Schema }
+      /** A statement that a model must find true. It is asked only if every other check passed. */
+      | { judge: string }
+      | { protect: Paths }
+    ) & {
+      /** Files, folders or globs. The file tools cannot write them, and any change ends the run `unverified`. */
+      protect?: Paths;
       name?: string;
       /** What the model is told on failure. May hold `{{expressions}}`. */
       message?: string;
-      /** Default: `limits.toolTime`. */
+      /** Default: 10m for `run`, `limits.idleTime` for `judge`, and otherwise `limits.toolTime`. */
       timeout?: Duration;
     });
 
+const KINDS = ["expr", "check", "run", "output", "judge"] as const;
+
 export interface DoneRule {
   readonly name: string;
-  readonly isExpression: boolean;
-  readonly holds: Evaluator;
-  readonly message: Template | undefined;
+  readonly kind: (typeof KINDS)[number] | "protect";
+  readonly protections: readonly Protection[];
+  /** With `output`. */
+  readonly schema?: JsonObject;
   readonly record: Json;
+  /** Undefined if it passes, and otherwise what the model is told. */
+  objection(claim: Claim): Promise<string | undefined>;
+}
+
+/** A model's word that it has finished. */
+export interface Claim {
+  answer: string;
+  facts: Facts;
+  /** What a judge is shown. */
+  evidence(): JsonObject;
 }
 
 const checkShape = z.preprocess(
   (value) => (typeof value === "function" ? { check: value } : value),
-  fields(
-    {
-      expr: words.optional(),
-      check: callable<DoneFunction>().optional(),
-      name: words.optional(),
-      message: words.optional(),
-      timeout: duration.optional(),
-    },
-    ["run", "cwd", "protect", "judge"],
-  ),
+  fields({
+    expr: words.optional(),
+    check: callable<DoneFunction>().optional(),
+    run: argvShape.optional(),
+    cwd: words.optional(),
+    env: envShape.optional(),
+    output: schemaShape.optional(),
+    judge: words.optional(),
+    protect: oneOrMore(words).optional(),
+    name: words.optional(),
+    message: words.optional(),
+    timeout: duration.optional(),
+  }),
 );
 
-export function compileDone(source: Source, vars: JsonObject, defaultTimeout: number): DoneRule {
+/** A test suite often takes longer than a tool may. */
+const COMMAND_TIME = 600_000;
+
+export function compileDone(source: Source, vars: JsonObject, toolTime: number): DoneRule {
   const definition = parseShape(checkShape, source);
-  const { expr, check, timeout = defaultTimeout } = definition;
-  const given = expr ?? check;
-  if (given === undefined || (expr && check)) {
-    throw invalid([source.problem([], 'A done check needs either "expr" or, in code, "check".')]);
+  const { expr, check, run: argv, cwd, env, output, judge, protect = [], timeout } = definition;
+  const [kind = "protect", second] = KINDS.filter((key) => definition[key] !== undefined);
+  if (second || (kind === "protect" && protect.length === 0)) {
+    const kinds = '"expr", "run", "output", "judge" or, in code, "check"';
+    throw invalid([
+      source.problem(second ? [second] : [], `A done check needs exactly one of ${kinds}.`),
+    ]);
   }
   const compiler = new Compiler(source, new Namespace(vars));
-  const holds = compiler.evaluator(["expr"], given, { condition: true, timeout });
+  for (const key of ["cwd", "env"] as const)
+    if (definition[key] && !argv) compiler.report([key], `"${key}" goes with "run". Remove it.`);
+  const holds = compiler.evaluator(["expr"], expr ?? check ?? "true", {
+    condition: true,
+    timeout: timeout ?? toolTime,
+  });
   const message = compiler.template(["message"], definition.message);
   compiler.checkVariables(["reply"]);
   compiler.finish();
-  const name = definition.name ?? expr ?? (check?.name || "check");
-  return { name, isExpression: expr !== undefined, holds, message, record: forJournal(definition) };
+  const command = argv && { argv, cwd: folderAt(source, "cwd", cwd), env };
+  const typed = output && typedAnswer(output, source);
+  const name = definition.name ?? expr ?? judge ?? argv?.join(" ") ?? (check?.name || kind);
+
+  const objection: DoneRule["objection"] = async ({ answer, facts, evidence }) => {
+    const situation = new Situation({ at: "reply", text: answer }, facts);
+    const saying = (...found: string[]): string =>
+      [message?.render(situation), ...found].filter(Boolean).join("\n") || `${name} does not hold.`;
+    if (command) {
+      const failure = await facts.consult(
+        { kind: "run", command },
+        { name, timeout: timeout ?? COMMAND_TIME },
+      );
+      return (failure as Finding).holds ? saying((failure as Finding).why) : undefined;
+    }
+    if (judge) {
+      const finding = await facts.consult(
+        { kind: "judge", question: judge, evidence: evidence() },
+        { name, timeout },
+      );
+      const { holds, why } = finding as Finding;
+      return holds
+        ? undefined
+        : saying(`A judge found this untrue: ${sentence(judge)} ${why}`.trim());
+    }
+    const complaint = await typed?.complaintAbout(answer);
+    if (complaint) return saying(complaint);
+    const value = await holds(situation);
+    if (typeof value === "string" && check) return value || saying();
+    return asCondition(value) ? undefined : saying();
+  };
+  return {
+    name,
+    kind,
+    protections: protect.map((pattern, index) => protectionAt(source, pattern, index)),
+    schema: typed?.schema,
+    record: forJournal({ ...definition, output: typed?.schema }),
+    objection,
+  };
+}
+
+function protectionAt(source: Source, pattern: string, index: number): Protection {
+  const from = resolve(pathFrom(source, "."));
+  const made = protection(pattern, from);
+  if (!pattern.startsWith("!") && Object.keys(made.hashes()).length > 0) return made;
+  const cause = `"${pattern}" matches no file, so it would protect nothing.`;
+  throw invalid([
+    source.problem(["protect", index], `${cause} Write it from ${from}, not from "cwd".`),
+  ]);
+}
+
+function typedAnswer(
+  output: Schema,
+  source: Source,
+): { schema: JsonObject; complaintAbout(answer: string): Promise<string | undefined> } {
+  try {
+    const validate = outputValidator(output);
+    const { $schema, ...schema } = jsonSchemaOf(output);
+    return {
+      schema,
+      async complaintAbout(answer) {
+        const value = valueIn(answer);
+        if (value === undefined) return "The answer must be JSON, with nothing around it.";
+        const broken = await validate(clone(value), value);
+        return broken && sentence(`The answer does not fit its schema: ${broken.complaint}`);
+      },
+    };
+  } catch (error) {
+    throw invalid([
+      source.problem(["output"], sentence(`The schema cannot be used: ${messageOf(error)}`)),
+    ]);
+  }
+}
+
+export function valueIn(answer: string): Json | undefined {
+  return tryParse(unfenced(answer));
 }
 
 /** Never throws: a check that cannot be evaluated has not passed. */
-export async function runCheck(rule: DoneRule, answer: string, facts: Facts): Promise<CheckResult> {
-  const { name } = rule;
-  const situation = new Situation({ at: "reply", text: answer }, facts);
-  try {
-    const value = await rule.holds(situation);
-    const isReason = typeof value === "string" && !rule.isExpression;
-    if (!isReason && asCondition(value)) return { name, passed: true };
-    const message = (isReason && value) || rule.message?.render(situation);
-    return { name, passed: false, message: message || `${name} does not hold.` };
-  } catch (error) {
-    const message = `${name} could not be checked: ${maskSecrets(messageOf(error))}`;
-    return { name, passed: false, message };
-  }
+export async function runCheck({ name, objection }: DoneRule, claim: Claim): Promise<CheckResult> {
+  const message = await objection(claim).catch(
+    (error: unknown) => `${name} could not be checked: ${maskSecrets(messageOf(error))}`,
+  );
+  return message === undefined ? { name, passed: true } : { name, passed: false, message };
 }

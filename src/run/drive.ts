@@ -2,18 +2,21 @@ import { randomBytes } from "node:crypto";
 import { Stopper } from "../base/deadline.js";
 import { ReinsError } from "../base/errors.js";
 import { Prompt } from "../context/prompt.js";
+import { chained } from "../controls/history.js";
 import type { Actor } from "../controls/types.js";
 import type { RunEvent } from "../journal/events.js";
+import { checkIsRoot } from "../journal/family.js";
 import { type Mail, type Message, post } from "../journal/inbox.js";
 import { Journal } from "../journal/journal.js";
 import { leaseLength, notFound, takeLease } from "../journal/lease.js";
-import type { Outcome } from "../journal/outcome.js";
+import type { Allowance, Outcome } from "../journal/outcome.js";
 import { readRun } from "../journal/read.js";
 import { RunState } from "../journal/state.js";
 import type { Store } from "../journal/store.js";
+import { consulting } from "./consult.js";
 import { loop } from "./loop.js";
 import { Repetition } from "./repetition.js";
-import type { Plan, Run, StopReason } from "./run.js";
+import { hasReaders, type Plan, type Run, type StopReason } from "./run.js";
 import { outcomeOf } from "./wind-up.js";
 
 export interface DriveRequest {
@@ -26,6 +29,9 @@ export interface DriveRequest {
   drains?: boolean;
   onEvent?(event: RunEvent): void;
   onText?(text: string): void;
+  onSubEvent?: Run["onSubEvent"];
+  /** For a sub-agent's run. */
+  parent?: { state: RunState; allowance: Allowance };
   /** Called if the run has another owner, before waiting for it. */
   onHeld?(): void;
 }
@@ -33,6 +39,7 @@ export interface DriveRequest {
 /** Becomes a run's owner, takes it as far as it goes, and lets go. */
 export async function drive(plan: Plan, store: Store, request: DriveRequest): Promise<Outcome> {
   const { runId, message, signal, onEvent } = request;
+  if (!request.parent) checkIsRoot(runId);
   const leaseMs = leaseLength();
   const stopper = new Stopper<StopReason>();
   const interrupt = (): void => stopper.stop("interrupted");
@@ -86,7 +93,8 @@ async function driveOwned(
   request: DriveRequest & { stopper: Run["stopper"] },
 ): Promise<Outcome> {
   const { state } = journal;
-  const { runId, message, actor, signal, stopper, onText } = request;
+  const { runId, message, actor, signal, stopper, onText, onSubEvent, parent } = request;
+  const allowance = parent?.allowance;
   const drains = request.drains ?? message === undefined;
   const isNew = state.length === 0;
   if (isNew && !message) throw notFound(runId);
@@ -101,18 +109,23 @@ async function driveOwned(
   if (message && !own && !canStart) await journal.post(message);
 
   const context = (canStart && !own && message?.context) || state.context;
-  const equipment = await plan.equip({ runId, actor: actor ?? state.actor, context });
+  const equipment = await plan.equip(
+    { runId, actor: actor ?? state.actor, context },
+    hasReaders(state),
+  );
   if (isNew) {
     journal.add({
       type: "started",
       agent: plan.agent,
       actor,
       nonce: randomBytes(12).toString("hex"),
+      allowance,
     });
   } else {
-    journal.addBeforeNext({ type: "resumed", actor });
+    journal.addBeforeNext({ type: "resumed", actor, allowance });
     // Controls must see the caller's scopes from the first decision on.
     state.actor = actor ?? state.actor;
+    state.allowance = allowance;
   }
   if (equipment.configuration.digest !== state.configuration?.digest) {
     journal.addBeforeNext({ type: "configured", ...equipment.configuration });
@@ -121,7 +134,11 @@ async function driveOwned(
   const isInTheWay = standing === "stalled" && state.calls.length > 0 && !state.task.isSuperseded;
   if (message && !own && isInTheWay)
     journal.add({ type: "superseded", messageId: message.messageId });
-  return loop({
+  if (parent) {
+    const { inputs, history } = parent.state.tree ?? parent.state;
+    state.tree = { inputs, history: chained(history, state.history) };
+  }
+  const run: Run = {
     plan,
     journal,
     state,
@@ -132,11 +149,14 @@ async function driveOwned(
     message,
     drains,
     onText,
-    prompt: new Prompt(plan.instructions),
+    onSubEvent,
+    prompt: new Prompt(plan.instructions, plan.portions),
     repetition: plan.loopDetection ? new Repetition() : undefined,
     reconciled: new Set(),
     startedAt: Date.now(),
-  });
+  };
+  state.consult = consulting(run);
+  return loop(run);
 }
 
 function checkCaller(

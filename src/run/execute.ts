@@ -5,10 +5,12 @@ import { clone, type JsonObject } from "../base/json.js";
 import { maskSecrets } from "../base/secrets.js";
 import type { Cleared } from "../gate/gate.js";
 import type { ToolContext } from "../gate/tool.js";
+import { OutcomeUnknown, ToolFailure } from "../gate/traits.js";
 import type { Call } from "../journal/call.js";
 import type { EventOf } from "../journal/events.js";
+import { childId } from "../journal/family.js";
 import type { RunState } from "../journal/state.js";
-import { takeError, takeResult } from "./results.js";
+import { takeError, takeFailure, takeResult } from "./results.js";
 import { type Run, timeLeft } from "./run.js";
 import { idempotencyKey, raiseDoubt } from "./waiting.js";
 
@@ -19,7 +21,7 @@ export interface Intended {
   cleared: Cleared;
 }
 
-export function intend({ journal }: Run, call: Call, cleared: Cleared): Intended {
+export function intend({ journal, state }: Run, call: Call, cleared: Cleared): Intended {
   const { tool, args, input } = cleared;
   journal.add({
     type: "intent",
@@ -29,11 +31,13 @@ export function intend({ journal }: Run, call: Call, cleared: Cleared): Intended
     input: input === args ? undefined : input,
     effect: tool.effect,
     attempt: call.attempts + 1,
+    mcp: tool.mcp,
+    child: tool.isAgent && childId(state.id, idempotencyKey(state, call.part.id)),
   });
   return { call, intent: call.intent as EventOf<"intent">, cleared };
 }
 
-/** The only place where a tool runs: after its intent is committed, and before its result is. */
+/** The only place where a model's call runs: after its intent is committed, and before its result is. */
 export async function execute(run: Run, batch: readonly Intended[]): Promise<void> {
   const { journal, stopper, state } = run;
   await journal.commit();
@@ -51,9 +55,11 @@ export async function execute(run: Run, batch: readonly Intended[]): Promise<voi
     const timeout = tool.timeout ?? run.plan.limits.toolTime;
     // To cut a write short for the run's time limit would only put it in doubt.
     const allowed = tool.effect === "read" ? Math.min(timeout, timeLeft(run)) : timeout;
-    const pending = within(allowed, stopper, (deadline) =>
-      tool.implementation.run(value, toolContext(state, intended.intent, deadline)),
-    );
+    const pending = within(allowed, stopper, (deadline) => {
+      const context = toolContext(state, intended.intent, deadline);
+      if (tool.isReader) Object.assign(context, { results: state.view.results });
+      return tool.implementation.run(value, context);
+    });
     return { intended, pending, timeout, isOwnTimeout: allowed === timeout };
   });
 
@@ -63,15 +69,7 @@ export async function execute(run: Run, batch: readonly Intended[]): Promise<voi
     const about = { call: intent.call, tool: intent.tool };
     const isTimeout = ending.type === "timeout" && isOwnTimeout;
     if (ending.type === "returned") await takeResult(run, intent, ending.value);
-    else if (ending.type === "threw" && call.isRepeated) {
-      // Told that it failed, the model would try again under a new key.
-      journal.add({
-        type: "lost",
-        ...about,
-        why: "error",
-        error: maskSecrets(messageOf(ending.error)),
-      });
-    } else if (ending.type === "threw") await takeError(run, intent, ending.error);
+    else if (ending.type === "threw") await takeThrown(run, intended, ending.error);
     else if (isTimeout && intent.effect === "read") {
       const value = `The tool timed out after ${formatDuration(timeout)}.`;
       journal.add({ type: "result", ...about, status: "timeout", value });
@@ -84,9 +82,24 @@ export async function execute(run: Run, batch: readonly Intended[]): Promise<voi
   }
 }
 
+async function takeThrown(run: Run, { call, intent }: Intended, thrown: unknown): Promise<void> {
+  if (thrown instanceof ToolFailure) return takeFailure(run, intent, thrown.message);
+  const isCutOff = thrown instanceof OutcomeUnknown && intent.effect !== "read";
+  // Told that such a call failed, the model would try again under a new key.
+  if (!isCutOff && !call.isRepeated) return takeError(run, intent, thrown);
+  const error = maskSecrets(messageOf(thrown));
+  run.journal.add({
+    type: "lost",
+    call: intent.call,
+    tool: intent.tool,
+    why: isCutOff ? "cut_off" : "error",
+    error,
+  });
+}
+
 export function toolContext(
-  state: RunState,
-  intent: EventOf<"intent">,
+  state: Pick<RunState, "id" | "nonce" | "actor" | "context">,
+  intent: Pick<EventOf<"intent">, "call" | "attempt">,
   deadline: Deadline,
 ): ToolContext {
   const context = {

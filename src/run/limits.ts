@@ -37,6 +37,10 @@ export interface Limits {
   callsPerReply?: number;
   /** Default: 64 MB. */
   resultBytes?: number;
+  /** The model gets a preview and a handle for a larger result. Default: 16 KB. */
+  offloadBytes?: number;
+  /** How deep sub-agents may nest. Default: 4. */
+  depth?: number;
   /** For a controls file. Default: 5 MB. */
   fileBytes?: number;
 }
@@ -45,6 +49,9 @@ export interface Limits {
 export interface Price {
   input: number;
   output: number;
+  /** For input that is read from the provider's cache, or written to it. Default: `input`. */
+  cachedInput?: number;
+  cacheWrite?: number;
 }
 
 const MEGABYTE = 1024 * 1024;
@@ -65,17 +72,34 @@ export const limitsShape = fields({
   argumentDepth: positive.default(64),
   callsPerReply: positive.default(128),
   resultBytes: positive.default(64 * MEGABYTE),
+  offloadBytes: z
+    .int()
+    .min(256)
+    .default(16 * 1024),
+  depth: z.int().min(0).default(4),
   fileBytes: positive.default(DEFAULT_FILE_BYTES),
 }).prefault({});
 
 export type SettledLimits = z.output<typeof limitsShape>;
 
-export const priceShape = fields({ input: z.number().min(0), output: z.number().min(0) });
+const dollars = z.number().min(0);
+export const priceShape = fields({
+  input: dollars,
+  output: dollars,
+  cachedInput: dollars.optional(),
+  cacheWrite: dollars.optional(),
+});
 
 export function usageOf(reported: ModelReply["usage"], price: Price | undefined): Usage {
-  const { inputTokens = 0, outputTokens = 0 } = reported ?? {};
+  const { inputTokens = 0, outputTokens = 0, cacheRead = 0, cacheWrite = 0 } = reported ?? {};
   const usage: Usage = { inputTokens, outputTokens, totalTokens: inputTokens + outputTokens };
-  if (price) usage.usd = (inputTokens * price.input + outputTokens * price.output) / 1e6;
+  if (cacheRead > 0) usage.cachedInputTokens = cacheRead;
+  if (!price) return usage;
+  const input =
+    (inputTokens - cacheRead - cacheWrite) * price.input +
+    cacheRead * (price.cachedInput ?? price.input) +
+    cacheWrite * (price.cacheWrite ?? price.input);
+  usage.usd = (input + outputTokens * price.output) / 1e6;
   return usage;
 }
 
@@ -87,11 +111,22 @@ export function outOfTime({ time }: SettledLimits, why = ""): Ending {
   return reached("time", `${why}The limit of ${formatDuration(time)} does not allow more.`);
 }
 
-/** The limit that forbids another model call, if any. */
-export function exhausted({ task, usage }: RunState, limits: SettledLimits): Ending | undefined {
-  const { steps, tokens = Infinity, usd = Infinity } = limits;
-  if (task.steps >= steps)
-    return reached("steps", `The model had not finished after ${count(task.steps, "step")}.`);
+/** An agent's own limit, or what its parent has left for it if that is less. */
+export function limitOn(name: LimitName, { allowance }: RunState, limits: SettledLimits): number {
+  return Math.min(limits[name] ?? Infinity, allowance?.[name] ?? Infinity);
+}
+
+/** The limit that forbids another step, if any. */
+export function exhausted(state: RunState, limits: SettledLimits): Ending | undefined {
+  const { steps } = state.task;
+  return steps >= limitOn("steps", state, limits)
+    ? reached("steps", `The model had not finished after ${count(steps, "step")}.`)
+    : overspent(state, limits);
+}
+
+export function overspent(state: RunState, limits: SettledLimits): Ending | undefined {
+  const { usage } = state;
+  const [tokens, usd] = [limitOn("tokens", state, limits), limitOn("usd", state, limits)];
   if (usage.totalTokens >= tokens) {
     return reached("tokens", `The run has used ${usage.totalTokens} tokens of ${tokens}.`);
   }

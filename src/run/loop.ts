@@ -1,16 +1,17 @@
-import { breathe, within } from "../base/deadline.js";
+import { breathe } from "../base/deadline.js";
 import { canonical } from "../base/json.js";
-import { type CheckResult, forEvent } from "../journal/events.js";
+import { forEvent } from "../journal/events.js";
 import type { Message } from "../journal/inbox.js";
 import type { Ending, Outcome } from "../journal/outcome.js";
 import { callModel } from "./call-model.js";
+import { compact } from "./compact.js";
+import { delegate } from "./delegate.js";
 import { dispatch } from "./dispatch.js";
-import { runCheck } from "./done.js";
 import { hold, lookAgain } from "./hold.js";
-import { outOfTime } from "./limits.js";
 import { type Action, messageToTake, nextAction } from "./next.js";
 import { markCrashed, recover, settle } from "./recover.js";
-import { type Run, timeLeft } from "./run.js";
+import { hasReaders, type Run, reequip } from "./run.js";
+import { takeBaseline, verify } from "./verify.js";
 import { abandon, conclude, copyMail } from "./wind-up.js";
 
 /** The one loop, for start and resume, streaming or not. */
@@ -38,6 +39,12 @@ function perform(run: Run, action: Action): Promise<Ending | undefined> | Ending
       return takeMessage(run, action.message);
     case "call_model":
       return callModel(run);
+    case "compact":
+      return compact(run, action.compaction);
+    case "delegate":
+      return delegate(run, action.call, action.delegation);
+    case "baseline":
+      return takeBaseline(run.journal, action.protection);
     case "dispatch":
       return dispatch(run);
     case "recover":
@@ -64,15 +71,11 @@ async function takeMessage(run: Run, message: Message): Promise<undefined> {
   const { messageId, text } = message;
   const actor = run.actor ?? message.actor ?? state.actor;
   const context = message.context ?? state.context;
-  const equipment = await run.plan.equip({ runId: state.id, actor, context });
   if (!run.actor && canonical(actor) !== canonical(state.actor))
     journal.add({ type: "resumed", actor });
-  if (equipment.configuration.digest !== run.equipment.configuration.digest) {
-    journal.add({ type: "configured", ...equipment.configuration });
-  }
-  run.equipment = equipment;
+  await reequip(run, { runId: state.id, actor, context }, hasReaders(state));
   const now = Date.now();
-  const verdict = await equipment.gate.text("input", text, {
+  const verdict = await run.equipment.gate.text("input", text, {
     ...state.facts(now, { reply: [] }),
     context,
   });
@@ -80,20 +83,4 @@ async function takeMessage(run: Run, message: Message): Promise<undefined> {
     { type: "input", messageId, text, context: message.context, verdict: forEvent(verdict) },
     now,
   );
-}
-
-async function verify(run: Run, answer: string): Promise<Ending | undefined> {
-  const { journal, plan } = run;
-  await journal.commit();
-  const now = Date.now();
-  const checks: CheckResult[] = [];
-  for (const rule of plan.done) {
-    const facts = run.state.facts(now);
-    const ending = await within(timeLeft(run), run.stopper, () => runCheck(rule, answer, facts));
-    if (ending.type !== "returned")
-      return ending.type === "timeout" ? outOfTime(plan.limits) : undefined;
-    checks.push(ending.value);
-  }
-  journal.add({ type: "verification", checks }, now);
-  return undefined;
 }

@@ -23,13 +23,21 @@ export interface ModelReply {
   rawFinish?: string;
   /** Set if the provider may have changed the digits of a number in a call. */
   isRounded?: true;
-  usage?: { inputTokens: number; outputTokens: number };
+  /** `inputTokens` includes those read from the cache and those written to it. */
+  usage?: { inputTokens: number; outputTokens: number; cacheRead?: number; cacheWrite?: number };
 }
 
 export type ModelPart = { metadata?: JsonObject } & (
   | { type: "text" | "reasoning"; text: string }
   | { type: "call"; wireId: string; tool: string; input: string }
 );
+
+/** The provider found the request too long for the model. */
+export class Overflow extends Error {}
+
+export function wordsOf({ parts }: ModelReply): string {
+  return parts.map((part) => (part.type === "text" ? part.text : "")).join("");
+}
 
 /** A model call that failed in a way that may pass. */
 export class ModelFailure extends Error {

@@ -1,11 +1,15 @@
 import { count } from "../base/words.js";
-import type { Call } from "../journal/call.js";
+import type { Compaction } from "../context/compaction.js";
+import { describeTampering } from "../context/observations.js";
+import type { Call, Delegation } from "../journal/call.js";
 import type { EventOf } from "../journal/events.js";
 import type { Message } from "../journal/inbox.js";
 import type { Ending } from "../journal/outcome.js";
 import type { RunState } from "../journal/state.js";
 import { cancellation, SUPERSEDED } from "../journal/task.js";
+import { makeRoom } from "./compact.js";
 import { exhausted, outOfTime, type SettledLimits } from "./limits.js";
+import type { Protection } from "./protection.js";
 import type { Repetition } from "./repetition.js";
 import { type Run, timeLeft } from "./run.js";
 import { isLoose } from "./wind-up.js";
@@ -13,7 +17,10 @@ import { isLoose } from "./wind-up.js";
 export type Action =
   | { type: "take_message"; message: Message }
   | { type: "call_model" }
+  | { type: "compact"; compaction: Compaction }
+  | { type: "baseline"; protection: Protection }
   | { type: "dispatch" }
+  | { type: "delegate"; call: Call; delegation: Delegation }
   | { type: "recover"; call: Call; intent: EventOf<"intent"> }
   | { type: "settle" | "hold"; call: Call }
   | { type: "abandon" | "look_again" }
@@ -27,13 +34,23 @@ const end = (ending: Ending): Action => ({ type: "end", ending });
 export function nextAction(run: Run): Action {
   const action = unlessStopped(run);
   const isBrief = ["end", "abandon", "take_message"].includes(action.type);
-  if (isBrief || !run.stopper.reason) return action;
+  if (isBrief) return action;
+  if (!run.stopper.reason) return groundwork(run, action) ?? action;
   const { waiting } = run.state;
   return end(
     waiting.length > 0
       ? { status: "waiting", waiting }
       : { status: "cancelled", reason: "interrupted" },
   );
+}
+
+/** What has to come before `action`, if anything. */
+function groundwork(run: Run, action: Action): Action | undefined {
+  const { protections } = run.plan;
+  const protection = protections.find(({ pattern }) => !run.state.baselines.has(pattern));
+  if (protection) return { type: "baseline", protection };
+  const room = action.type === "call_model" ? makeRoom(run) : undefined;
+  return room && ("status" in room ? end(room) : { type: "compact", compaction: room });
 }
 
 /** The message that may start now, if any. */
@@ -64,6 +81,9 @@ function unlessStopped(run: Run): Action {
     return end(task.outcome);
   if (task.denial !== undefined) return end({ status: "denied", reason: task.denial });
 
+  const call = calls.find(({ end }) => !end);
+  if (call?.delegation && !(task.cancel && run.reconciled.has(call.part.id)))
+    return { type: "delegate", call, delegation: call.delegation };
   if (task.cancel) {
     if (calls.some(isLoose)) return { type: "abandon" };
     if (calls.some(({ part, waiting }) => waiting && !run.reconciled.has(part.id)))
@@ -72,7 +92,6 @@ function unlessStopped(run: Run): Action {
     const isHeldUp = waiting.length > 0 && nextMessage(run) !== undefined;
     return end(isHeldUp ? { status: "waiting", waiting } : cancellation(task.cancel));
   }
-  const call = calls.find(({ end }) => !end);
   if (!call && task.isSuperseded) return end(SUPERSEDED);
   if (!call) {
     const { limits, done } = run.plan;
@@ -106,10 +125,13 @@ export function betweenTurns(
   const { task } = state;
   if (task.answer) {
     const output = task.answer.text;
-    if (task.answer.isVerified) return end({ status: "done", output });
+    const { isVerified, value } = task.answer;
+    if (isVerified) return end({ status: "done", output, ...(value !== undefined && { value }) });
     return hasChecks ? { type: "verify", answer: output } : end({ status: "answered", output });
   }
   const failures = task.failedVerifications;
+  const changed = failures.at(-1)?.changed;
+  if (changed) return end({ status: "unverified", reason: describeTampering(changed) });
   if (failures.length >= limits.verifications) {
     const why = failures.at(-1)?.checks.flatMap(({ message }) => message ?? []) ?? [];
     const reason = `The done checks failed ${count(failures.length, "time")}: ${why.join(" ")}`;

@@ -18,7 +18,7 @@ type Intent = EventOf<"intent">;
 /** Journals that the attempts which a dead process left open have no known outcome. */
 export function markCrashed(journal: Journal): void {
   for (const { intent, lost, end } of journal.state.calls) {
-    if (intent && !lost && !end)
+    if (intent && !intent.child && !lost && !end)
       journal.add({ type: "lost", call: intent.call, tool: intent.tool, why: "crash" });
   }
 }
@@ -47,7 +47,7 @@ async function repeat(run: Run, call: Call, intent: Intent): Promise<string | un
   if (call.attempts >= run.plan.limits.attempts) {
     return `It has had ${count(call.attempts, "attempt")} (limits.attempts).`;
   }
-  if (call.lost?.why === "error")
+  if (call.lost?.error !== undefined)
     await pause(Math.min(100 * 2 ** call.attempts, 30_000), run.stopper);
   if (run.stopper.reason) return undefined;
   const { judgement, now } = await judge(run, call);

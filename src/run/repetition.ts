@@ -49,6 +49,6 @@ export class Repetition {
 }
 
 function fingerprint({ part, verdict, end }: Call): string {
-  const result = end?.type === "result" ? end.event.value : (verdict?.message ?? end?.type);
+  const result = end?.type === "result" ? end.shown?.text : (verdict?.message ?? end?.type);
   return sha256(canonical([part.tool, verdict?.args ?? part.input, result]));
 }

@@ -1,11 +1,12 @@
 import { messageOf } from "../base/errors.js";
 import { isDeeperThan, type Json, toJsonText } from "../base/json.js";
 import { maskSecrets } from "../base/secrets.js";
+import type { RegisteredTool } from "../gate/registry.js";
 import { type EventOf, forEvent } from "../journal/events.js";
 import type { Run } from "./run.js";
 
 type Intent = EventOf<"intent">;
-type Found = Pick<EventOf<"result">, "status" | "value" | "returned" | "via">;
+type Found = Pick<EventOf<"result">, "status" | "value" | "returned" | "via" | "isSelfReported">;
 
 /** Controls walk a result by recursion. */
 const DEEPEST_RESULT = 256;
@@ -17,7 +18,15 @@ export async function takeResult(
   value: unknown,
   via?: Found["via"],
 ): Promise<void> {
-  await report(run, intent, { via, ...(await inspect(run, intent, value)) });
+  const { tools, limits } = run.plan;
+  const found = await inspect(value, tools.get(intent.tool), limits.resultBytes);
+  await report(run, intent, { via, ...found });
+}
+
+/** For a call that ran to its end and says that it failed. */
+export async function takeFailure(run: Run, intent: Intent, text: string): Promise<void> {
+  const found = await inspect(text, undefined, run.plan.limits.resultBytes);
+  await report(run, intent, { ...found, status: "failed", isSelfReported: true });
 }
 
 /** An error's text reaches the model too, so it meets the same controls as a result. */
@@ -25,7 +34,11 @@ export function takeError(run: Run, intent: Intent, error: unknown): Promise<voi
   return report(run, intent, { status: "error", value: maskSecrets(messageOf(error)) });
 }
 
-async function inspect({ plan }: Run, intent: Intent, given: unknown): Promise<Found> {
+export async function inspect(
+  given: unknown,
+  tool: RegisteredTool | undefined,
+  resultBytes: number,
+): Promise<Found> {
   const unusable = (why: string, returned?: Json): Found => ({
     status: "invalid",
     value: `The call did run, but its result ${why}.`,
@@ -33,14 +46,13 @@ async function inspect({ plan }: Run, intent: Intent, given: unknown): Promise<F
   });
   try {
     const text = toJsonText(given);
-    const { resultBytes } = plan.limits;
     if (Buffer.byteLength(text) > resultBytes) {
       return unusable(`is over limits.resultBytes (${resultBytes}). Ask for less`);
     }
     const value: Json = JSON.parse(text);
     if (isDeeperThan(value, DEEPEST_RESULT))
       return unusable(`nests over ${DEEPEST_RESULT} levels deep`);
-    const broken = await plan.tools.get(intent.tool)?.output?.(given, value);
+    const broken = await tool?.output?.(given, value);
     if (broken) return unusable(`breaks the tool's output schema: ${broken.complaint}`, value);
     return { status: "ok", value };
   } catch (error) {
@@ -48,11 +60,11 @@ async function inspect({ plan }: Run, intent: Intent, given: unknown): Promise<F
   }
 }
 
-async function report(run: Run, { call, tool, args }: Intent, found: Found): Promise<void> {
+async function report(run: Run, { call, tool, mcp, args }: Intent, found: Found): Promise<void> {
   const { gate } = run.equipment;
   const now = Date.now();
   const facts = run.state.facts(now, { call });
-  const subject = { tool, args, result: found.value };
+  const subject = { tool, mcp, args, result: found.value };
   const judged = found.status === "ok" && (await gate.statusOf(subject, facts));
   const verdict = forEvent(await gate.result(subject, facts));
   run.journal.add({ type: "result", call, tool, ...found, ...judged, verdict }, now);

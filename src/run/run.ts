@@ -1,18 +1,21 @@
 import type { Stopper } from "../base/deadline.js";
 import type { JsonObject } from "../base/json.js";
+import type { Portions } from "../context/offload.js";
 import type { Prompt } from "../context/prompt.js";
 import type { ToolSpec } from "../context/request.js";
 import type { ControlSet } from "../controls/control-set.js";
 import type { Actor } from "../controls/types.js";
 import type { Gate } from "../gate/gate.js";
 import type { RegisteredTool } from "../gate/registry.js";
-import type { Configuration } from "../journal/events.js";
+import type { Configuration, RunEvent } from "../journal/events.js";
 import type { Message } from "../journal/inbox.js";
 import type { Journal } from "../journal/journal.js";
 import type { RunState } from "../journal/state.js";
+import type { Advisers } from "./consult.js";
 import type { DoneRule } from "./done.js";
-import type { Price, SettledLimits } from "./limits.js";
+import { limitOn, type Price, type SettledLimits } from "./limits.js";
 import type { Model } from "./model.js";
+import type { Protection } from "./protection.js";
 import type { Repetition } from "./repetition.js";
 
 /** An agent, as the loop needs it. */
@@ -25,11 +28,23 @@ export interface Plan {
   readonly namesOnWire: ReadonlyMap<string, string>;
   readonly controls: ControlSet;
   readonly done: readonly DoneRule[];
+  readonly protections: readonly Protection[];
+  /** By the names of the tools that stand for them. */
+  readonly subAgents: ReadonlyMap<string, Plan>;
   readonly limits: SettledLimits;
+  readonly window: number | undefined;
+  /** The tokens of the window to keep for a reply. */
+  readonly replyTokens: number | undefined;
+  /** Absent if nothing is offloaded. */
+  readonly portions: Portions | undefined;
+  readonly compaction: boolean;
   readonly price: Price | undefined;
   readonly loopDetection: boolean;
   readonly recoverCalls: boolean;
-  equip(run: RunInfo): Promise<Equipment>;
+  /** For an inherited control, those of the agent that it was written for. */
+  advisersOf(control: string): Advisers;
+  /** `withReaders` adds the tools that read a result by its handle, if they are not always there. */
+  equip(run: RunInfo, withReaders?: boolean): Promise<Equipment>;
 }
 
 /** What an `allow` function is told. */
@@ -43,6 +58,7 @@ export interface RunInfo {
 export interface Equipment {
   readonly gate: Gate;
   readonly specs: readonly ToolSpec[];
+  readonly specTokens: number;
   readonly configuration: Configuration & { digest: string };
 }
 
@@ -66,7 +82,9 @@ export interface Run {
   readonly drains: boolean;
   /** Gets text as the model writes it, when no control could take it back. */
   readonly onText: ((text: string) => void) | undefined;
-  /** The calls that `reconcile` has been asked about by this process. */
+  /** Gets the events of sub-agents, from 1 level down. */
+  readonly onSubEvent: ((event: RunEvent, depth: number) => void) | undefined;
+  /** The calls whose fate this process has asked `reconcile` or a sub-agent about. */
   readonly reconciled: Set<string>;
   equipment: Equipment;
 }
@@ -74,5 +92,18 @@ export interface Run {
 /** Milliseconds of `limits.time` that remain. Time with no process at work is not counted. */
 export function timeLeft({ plan, state, startedAt }: Run): number {
   const unjournalled = Date.now() - Math.max(state.latestAt, startedAt);
-  return plan.limits.time - state.task.elapsed - unjournalled;
+  return limitOn("time", state, plan.limits) - state.task.elapsed - unjournalled;
+}
+
+/** Once a run has been offered the tools that read results back, it keeps them. */
+export function hasReaders({ configuration }: Pick<RunState, "configuration">): boolean {
+  return configuration?.tools.some(({ isReader }) => isReader) === true;
+}
+
+/** Gives the run its tools and gate for `info`, and journals them if they are not the same. */
+export async function reequip(run: Run, info: RunInfo, withReaders: boolean): Promise<void> {
+  const equipment = await run.plan.equip(info, withReaders);
+  if (equipment.configuration.digest !== run.equipment.configuration.digest)
+    run.journal.add({ type: "configured", ...equipment.configuration });
+  run.equipment = equipment;
 }

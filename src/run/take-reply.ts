@@ -1,13 +1,13 @@
 import { type Flaw, forEvent, type Part, textOf } from "../journal/events.js";
 import { callsIn } from "./call-as-text.js";
 import { usageOf } from "./limits.js";
-import type { ModelPart, ModelReply } from "./model.js";
+import { type ModelPart, type ModelReply, wordsOf } from "./model.js";
 import type { Run } from "./run.js";
 
 const SAFE_WIRE_ID = /^[\w-]{1,64}$/;
 
 /** Gives a reply's calls their ids, puts its text to the gate, and journals it. */
-export async function takeReply(run: Run, reply: ModelReply): Promise<void> {
+export async function takeReply(run: Run, reply: ModelReply, estimate: number): Promise<void> {
   const { state, plan } = run;
   const step = state.steps + 1;
   const { parts: given, flaw } = inspect(run, reply);
@@ -18,7 +18,7 @@ export async function takeReply(run: Run, reply: ModelReply): Promise<void> {
     ? undefined
     : forEvent(await run.equipment.gate.text("reply", textOf(parts), facts));
   const usage = usageOf(reply.usage, plan.price);
-  run.journal.add({ type: "reply", step, parts, usage, flaw, verdict }, now);
+  run.journal.add({ type: "reply", step, parts, usage, estimate, flaw, verdict }, now);
 }
 
 function inspect({ plan, equipment }: Run, reply: ModelReply): { parts: ModelPart[]; flaw?: Flaw } {
@@ -28,10 +28,7 @@ function inspect({ plan, equipment }: Run, reply: ModelReply): { parts: ModelPar
   if (reply.isRounded) return { parts, flaw: "rounded_number" };
   if (countCalls() === 0 && equipment.specs.length > 0) {
     const isOffered = (tool: string): boolean => equipment.specs.some(({ name }) => name === tool);
-    const written = callsIn(
-      parts.map((part) => (part.type === "text" ? part.text : "")).join(""),
-      isOffered,
-    );
+    const written = callsIn(wordsOf(reply), isOffered);
     const areOffered = written.every(({ tool }) => isOffered(tool));
     if (written.length > 0) {
       if (!plan.recoverCalls || !areOffered) return { parts, flaw: "call_as_text" };

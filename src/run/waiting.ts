@@ -7,7 +7,7 @@ import type { Journal } from "../journal/journal.js";
 import type { RunState } from "../journal/state.js";
 import type { Run } from "./run.js";
 
-export function idempotencyKey({ nonce }: RunState, callId: string): string {
+export function idempotencyKey({ nonce }: Pick<RunState, "nonce">, callId: string): string {
   return `${nonce}-${callId}`;
 }
 
@@ -49,6 +49,7 @@ const CAUSES = {
   crash: "The process died, or lost its store, while the call was under way",
   timeout: "The call timed out",
   interrupted: "The run was stopped while the call was under way",
+  cut_off: "The tool went away while the call was under way",
   error: "An attempt gave no result and repeating it failed",
 };
 

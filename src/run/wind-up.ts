@@ -25,8 +25,8 @@ export function copyMail(journal: Journal): void {
 }
 
 /** Whether `abandon` has anything to do for `call`. */
-export function isLoose({ end, intent, waiting, settlement }: Call): boolean {
-  return !end && !settlement && !(intent && waiting);
+export function isLoose({ end, intent, waiting, settlement, delegation }: Call): boolean {
+  return !end && !settlement && !delegation && !(intent && waiting);
 }
 
 /** Gives each open call its one result, without running anything. A doubt stays open. */

@@ -32,5 +32,17 @@ export function openStore(location: string = defaultLocation()): Store {
     throw new ReinsError("invalid", `${cause} Give a file's path, a postgres:// URL or :memory:.`);
   }
   const path = resolve(location);
-  return new SqlStore(path, async () => (await import("./sqlite.js")).connectSqlite(path));
+  const store = new SqlStore(path, async () => (await import("./sqlite.js")).connectSqlite(path));
+  paths.set(store, path);
+  return store;
+}
+
+const paths = new WeakMap<Store, string>();
+
+/** The files of a store's database, and of the default one, which other runs may be using. */
+export function filesOf(store: Store | undefined): string[] {
+  const databases = [store && paths.get(store), defaultLocation()];
+  return databases
+    .filter((path): path is string => path !== undefined && isFile(path))
+    .flatMap((path) => ["", "-wal", "-shm", "-journal"].map((suffix) => resolve(path + suffix)));
 }

@@ -32,7 +32,9 @@ export type ScriptedReply =
 export interface ScriptedRequest {
   prompt: PromptMessage[];
   tools: readonly ToolSpec[];
-  /** How many replies the conversation already has. It carries on across processes. */
+  /** `summary` is asked for by compaction, and `judge` by a control or a done check. */
+  purpose: "step" | "summary" | "judge";
+  /** How many replies the prompt has. It carries on across processes, but not past a summary. */
   step: number;
   /** What the model has been told since its last reply: one text for each result or message. */
   heard: string[];
@@ -57,6 +59,7 @@ export function scriptedModel(
     const request = describe(
       options.prompt as PromptMessage[],
       (options.tools ?? []) as unknown as ToolSpec[],
+      (options.providerOptions?.reins?.purpose ?? "step") as ScriptedRequest["purpose"],
     );
     const position = requests.push(request);
     const reply = typeof script === "function" ? await script(request) : script[position - 1];
@@ -115,13 +118,17 @@ function inFull(reply: Exclude<ScriptedReply, Error>): FullReply {
   return Array.isArray(reply) || "tool" in reply ? { calls: [reply].flat() } : reply;
 }
 
-function describe(prompt: PromptMessage[], tools: ToolSpec[]): ScriptedRequest {
+function describe(
+  prompt: PromptMessage[],
+  tools: ToolSpec[],
+  purpose: ScriptedRequest["purpose"],
+): ScriptedRequest {
   const isReply = ({ role }: PromptMessage): boolean => role === "assistant";
   const heard = prompt.slice(prompt.findLastIndex(isReply) + 1).flatMap((message) => {
     if (message.role === "tool") return message.content.map(({ output }) => output.value);
     return message.role === "user" ? message.content.map(({ text }) => text) : [];
   });
-  return { prompt, tools, step: prompt.filter(isReply).length, heard };
+  return { prompt, tools, purpose, step: prompt.filter(isReply).length, heard };
 }
 
 function streamed(part: LanguageModelV3Content): LanguageModelV3StreamPart[] {

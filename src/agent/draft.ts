@@ -1,0 +1,128 @@
+import { resolve } from "node:path";
+import { invalid, messageOf } from "../base/errors.js";
+import { canonical } from "../base/json.js";
+import { partOf, type Source } from "../base/source.js";
+import { ControlSet } from "../controls/control-set.js";
+import { duplicateNames, loadControls } from "../controls/load.js";
+import type { Origin } from "../journal/events.js";
+import { fromLanguageModel } from "../models/language-model.js";
+import { modelNamed } from "../models/names.js";
+import { compileDone, type DoneRule } from "../run/done.js";
+import type { Model } from "../run/model.js";
+import type { OffLimits } from "../tools/confinement.js";
+import type { Definition } from "./options.js";
+
+/** A definition, and where each part of it was written. */
+export interface Blueprint {
+  source: Source;
+  definition: Definition;
+  origin?: Origin;
+}
+
+/** What an agent and its sub-agents have in common. */
+export interface Household {
+  readonly offLimits: OffLimits;
+  readonly closers: (() => Promise<void>)[];
+  /** Gives the model that a definition names. */
+  modelOf(blueprint: Blueprint): Model;
+}
+
+/** All of an agent but its tools, some of which take time to load. */
+export interface Draft extends Blueprint {
+  model: Model;
+  controls: ControlSet;
+  done: readonly DoneRule[];
+  household: Household;
+  parent: Draft | undefined;
+}
+
+export function itemsAt(source: Source, key: string, items: readonly unknown[]): Source[] {
+  return items.map((item, index) => partOf(source, [key, index], item));
+}
+
+export function modelOf({
+  source,
+  definition,
+}: {
+  source: Source;
+  definition: Pick<Definition, "model" | "baseUrl" | "modelSettings">;
+}): Model {
+  const { model, baseUrl, modelSettings = {} } = definition;
+  try {
+    if (model === undefined)
+      throw new Error('"model" is missing. Add one, such as anthropic/claude-sonnet-4-5.');
+    if (typeof model === "string") return modelNamed(model, baseUrl, modelSettings);
+    if (baseUrl)
+      throw new Error('"baseUrl" goes with a model\'s name. Give it to the provider instead.');
+    return fromLanguageModel(model, modelSettings);
+  } catch (error) {
+    throw invalid([source.problem(["model"], messageOf(error))]);
+  }
+}
+
+/** Throws for whatever is wrong with the definition, so that no run starts on a bad one. */
+export function draftOf(written: Blueprint, household: Household, parent?: Draft): Draft {
+  const { source } = written;
+  const lender = written.definition.model === undefined ? parent : undefined;
+  const definition = lender ? withModelOf(lender, written) : written.definition;
+  const model = lender?.model ?? household.modelOf(written);
+  const controls = controlsOf(written, parent);
+  const draft = { ...written, definition, model, controls, household, parent };
+  checkBudgets(draft);
+  const done = doneOf(written, controls);
+
+  const { own, protections } = household.offLimits;
+  for (const file of [source.file, ...controls.groups.map((group) => group.file)])
+    if (file !== undefined) own.add(resolve(file));
+  protections.push(...done.flatMap((rule) => rule.protections));
+  return { ...draft, done };
+}
+
+/** A sub-agent that names no model uses its parent's, and what the parent says about it. */
+function withModelOf({ definition: lent }: Draft, { source, definition }: Blueprint): Definition {
+  const stray = (["baseUrl", "modelSettings"] as const).find((key) => definition[key]);
+  if (stray) throw invalid([source.problem([stray], `"${stray}" goes with "model". Add that.`)]);
+  const { price = lent.price, context = lent.context } = definition;
+  return { ...definition, price, context, modelSettings: lent.modelSettings };
+}
+
+function checkBudgets(draft: Omit<Draft, "done">): void {
+  const { source, definition } = draft;
+  if (!definition.price && hasCostLimit(draft)) {
+    const mend = 'Add "price: { input: N, output: N }", in US dollars for a million tokens.';
+    throw invalid([
+      source.problem(["limits", "usd"], `A cost limit needs the model's price. ${mend}`),
+    ]);
+  }
+  const { window = Infinity } = definition.context ?? {};
+  if ((definition.modelSettings?.maxOutputTokens ?? 0) >= window) {
+    const cause = "modelSettings.maxOutputTokens leaves no room in the window for a request.";
+    throw invalid([source.problem(["context", "window"], `${cause} Lower it.`)]);
+  }
+}
+
+function hasCostLimit({ definition, parent }: Pick<Draft, "definition" | "parent">): boolean {
+  return definition.limits.usd !== undefined || (parent !== undefined && hasCostLimit(parent));
+}
+
+/** A parent's controls come last, so that no rewrite of the sub-agent's can undo one of theirs. */
+function controlsOf({ source, definition }: Blueprint, parent: Draft | undefined): ControlSet {
+  const written = partOf(source, ["controls"], definition.controls);
+  const own = loadControls(written, definition.limits.fileBytes);
+  if (!parent) return own;
+  const { inherited } = parent.controls;
+  const known = new Set(inherited.map(({ record }) => canonical(record)));
+  const added = own.groups.filter((_, at) => !known.has(canonical(own.inherited[at]?.record)));
+  const problems = duplicateNames([...inherited, ...added].flatMap(({ rules }) => rules));
+  if (problems.length > 0) throw invalid(problems);
+  return new ControlSet([...added, ...inherited]);
+}
+
+function doneOf({ source, definition }: Blueprint, { vars }: ControlSet): DoneRule[] {
+  const { output, done, limits, harness } = definition;
+  const typed = output ? [partOf(source, [], { output })] : [];
+  const rules = [...typed, ...itemsAt(source, "done", done)]
+    .map((check) => compileDone(check, vars, limits.toolTime))
+    .sort((a, b) => Number(a.kind === "judge") - Number(b.kind === "judge"));
+  return harness.doneChecks ? rules : rules.filter(({ kind }) => kind === "output");
+}

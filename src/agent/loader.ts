@@ -1,0 +1,77 @@
+import { codeSource, type Source } from "../base/source.js";
+import { portionsFor } from "../context/offload.js";
+import type { Store } from "../journal/store.js";
+import type { Plan } from "../run/run.js";
+import { filesOf } from "../stores/open.js";
+import { readerTools } from "../tools/readers.js";
+import { type Blueprint, type Draft, draftOf, type Household, itemsAt, modelOf } from "./draft.js";
+import { buildPlan } from "./plan.js";
+import { entryAt, withDistinctNames } from "./tool-entries.js";
+
+/** An agent that has been checked as far as it can be without waiting. */
+export interface Loader {
+  /** Imports modules and connects to servers, once. After a failure it tries afresh. */
+  plan(): Promise<Plan>;
+  /** Ends the connections to MCP servers. They are made again on use. */
+  close(): Promise<void>;
+}
+
+export function loaderFor(
+  blueprint: Blueprint,
+  options: { store?: Store; modelOf?: Household["modelOf"] },
+): Loader {
+  const household: Household = {
+    offLimits: { own: new Set(filesOf(options.store)), protections: [] },
+    closers: [],
+    modelOf: options.modelOf ?? modelOf,
+  };
+  const load = prepare(draftOf(blueprint, household));
+  const close = async (): Promise<void> => {
+    await Promise.all(household.closers.map((closeOne) => closeOne()));
+  };
+  let loading: Promise<Plan> | undefined;
+  return {
+    plan() {
+      loading ??= load(undefined).catch(async (error: unknown) => {
+        await close();
+        loading = undefined;
+        throw error;
+      });
+      return loading;
+    },
+    close,
+  };
+}
+
+type Load = (parent: Plan | undefined) => Promise<Plan>;
+
+function prepare(draft: Draft): Load {
+  const { source, definition } = draft;
+  const entries = itemsAt(source, "tools", definition.tools).map((item) => entryAt(item, draft));
+  const children = entries.flatMap(({ subAgent }) => (subAgent ? prepare(subAgent) : []));
+  const isWordy = entries.some((entry) => entry.isWordy);
+  // The readers come first, so that a clash of names is reported at the user's tool.
+  const ready = [...readersFor(draft), ...entries.flatMap(({ tools }) => tools)];
+  if (!draft.parent && !entries.some(({ load, subAgent }) => load || subAgent)) {
+    const plan = buildPlan(draft, { tools: ready, isWordy, subAgents: new Map() });
+    return async () => plan;
+  }
+
+  return async (parent) => {
+    const tools = [...ready];
+    for (const { load } of entries) tools.push(...((await load?.()) ?? []));
+    const subAgents = new Map<string, Plan>();
+    const plan = buildPlan(draft, { tools: withDistinctNames(tools), isWordy, subAgents, parent });
+    for (const load of children) {
+      const child = await load(plan);
+      subAgents.set(child.agent, child);
+    }
+    return plan;
+  };
+}
+
+function readersFor({ definition: { harness, limits, context } }: Draft): Source[] {
+  if (!harness.offload && !harness.compaction) return [];
+  const { result } = portionsFor(limits.offloadBytes, context?.window);
+  return readerTools(result).map((reader) => codeSource(reader, reader.name));
+}

@@ -1,0 +1,78 @@
+import { resolve } from "node:path";
+import { z } from "zod";
+import { isObject, sha256 } from "../base/json.js";
+import { fields, parseShape, words } from "../base/shape.js";
+import { partOf, pathFrom, type Source } from "../base/source.js";
+import { TRAITS, type Traits } from "../gate/traits.js";
+import { commandTool } from "../tools/command.js";
+import { fileTools } from "../tools/files.js";
+import { mcpTools } from "../tools/mcp.js";
+import { moduleTools } from "../tools/module.js";
+import type { Draft } from "./draft.js";
+import { subAgentAt, toolFor } from "./sub-agents.js";
+
+/** What one item of `tools` stands for. */
+export interface Entry {
+  tools: Source[];
+  /** For tools that take time to come by. */
+  load?(): Promise<Source[]>;
+  subAgent?: Draft;
+  /** Whether it is one of the kinds whose results are often too large to show. */
+  isWordy?: true;
+}
+
+const KINDS = ["module", "files", "command", "mcp", "agent"] as const;
+
+const moduleShape = fields({ module: words, isolate: z.boolean().default(false) });
+const anyKindShape = fields(Object.fromEntries(KINDS.map((key) => [key, z.unknown().optional()])));
+
+export function entryAt(source: Source, draft: Draft): Entry {
+  const { offLimits, closers } = draft.household;
+  const { value } = source;
+  const kind = KINDS.find((key) => isObject(value) && key in value && !("run" in value));
+  if (!kind) {
+    if (source.file === undefined) return { tools: [source] };
+    parseShape(
+      anyKindShape.refine(() => false, `needs one of: ${KINDS.join(", ")}`),
+      source,
+    );
+  }
+  if (!kind || kind === "module") {
+    const { module, isolate } = parseShape(moduleShape, source);
+    const path = pathFrom(source, module);
+    offLimits.own.add(resolve(path));
+    return { tools: [], load: () => moduleTools(source, path, isolate) };
+  }
+
+  const written = parseShape(fields({ [kind]: z.unknown() }), source)[kind];
+  const options = partOf(source, [kind], written);
+  const from = (tools: readonly object[]): Source[] =>
+    tools.map((tool) => partOf(options, [], tool));
+  switch (kind) {
+    case "files":
+      return { tools: from(fileTools(options, offLimits)), isWordy: true };
+    case "command":
+      return { tools: from([commandTool(options)]), isWordy: true };
+    case "mcp": {
+      const load = async (): Promise<Source[]> =>
+        from(await mcpTools(options, (close) => closers.push(close)));
+      return { tools: [], load, isWordy: true };
+    }
+    case "agent": {
+      const subAgent = subAgentAt(options, draft);
+      return { tools: from([toolFor(subAgent)]), subAgent, isWordy: true };
+    }
+  }
+}
+
+/** Nobody can rename a server's tool, so one whose name is taken gets a suffix that never shifts. */
+export function withDistinctNames(tools: readonly Source[]): Source[] {
+  const names = tools.map(({ value }) => Object(value).name);
+  return tools.map((source, index) => {
+    const { mcp }: Traits = Object(source.value)[TRAITS] ?? {};
+    const name = names[index];
+    if (!mcp || names.indexOf(name) === names.lastIndexOf(name)) return source;
+    const suffix = sha256(JSON.stringify(mcp)).slice(0, 8);
+    return { ...source, value: { ...Object(source.value), name: `${name}_${suffix}` } };
+  });
+}

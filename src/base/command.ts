@@ -1,0 +1,111 @@
+import { spawn } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { once } from "node:events";
+import { stripVTControlCharacters } from "node:util";
+import { parseArgsStringToArgv } from "string-argv";
+import { z } from "zod";
+import { onGiveUp, within } from "./deadline.js";
+import { messageOf } from "./errors.js";
+import { MARK, ProcessTree } from "./process-tree.js";
+import { maskSecrets } from "./secrets.js";
+import { words } from "./shape.js";
+
+export interface Command {
+  argv: readonly string[];
+  cwd: string;
+  /** Added to the few variables that every command gets. */
+  env?: Readonly<Record<string, string>>;
+}
+
+export interface Finished {
+  passed: boolean;
+  /** Such as "exit code 1". */
+  ending: string;
+  /** Both streams as they came, less the middle of a long one. */
+  output: string;
+}
+
+/** A command line or a list of words, as words. */
+export const argvShape = z.union(
+  [
+    words
+      .refine(
+        (line) => !/[&|;<>`\n]|\$\(/.test(line.replace(/"[^"]*"|'[^']*'/g, "")),
+        "is not run by a shell, so it cannot hold & | ; < > or $(). Put it in a script",
+      )
+      .transform((line) => parseArgsStringToArgv(line)),
+    z.array(z.string()).min(1),
+  ],
+  { error: "must be a command line, or a list of words" },
+);
+
+export const envShape = z.record(z.string(), z.coerce.string());
+
+/** A command may run what a model wrote, so it gets no keys. */
+const INHERITED = /^(PATH|HOME|USER|LANG|LC_\w+|TZ|TMPDIR|TEMP|PATHEXT|SYSTEMROOT)$/i;
+
+/**
+ * Runs a program with no shell, and keeps `characters` of its output. Whatever it started is ended
+ * when it exits or `signal` aborts. Throws if it cannot be started.
+ */
+export async function runCommand(
+  { argv: [program = "", ...args], cwd, env }: Command,
+  signal: AbortSignal,
+  characters: number,
+): Promise<Finished> {
+  const mark = randomUUID();
+  const inherited = Object.entries(process.env).filter(([name]) => INHERITED.test(name));
+  const child = spawn(program, args, {
+    cwd,
+    env: { ...Object.fromEntries(inherited), ...env, [MARK]: mark },
+    stdio: ["ignore", "pipe", "pipe"],
+    detached: true,
+  });
+  if (child.pid === undefined) {
+    const [error] = await once(child, "error");
+    throw new Error(
+      `${program} cannot be started (${messageOf(error)}). Check that it is installed`,
+    );
+  }
+  const tree = new ProcessTree(child.pid, mark);
+  onGiveUp(signal, () => tree.end());
+  const output = new Ends(characters);
+  for (const stream of [child.stdout, child.stderr])
+    stream.setEncoding("utf8").on("data", (text: string) => output.add(text));
+  const closed = once(child, "close");
+  const [code, killer] = await once(child, "exit");
+  await tree.end();
+  // A process that got away may hold the pipes open for good.
+  await within(1000, undefined, () => closed);
+  for (const stream of [child.stdout, child.stderr]) stream.destroy();
+  return {
+    passed: code === 0,
+    ending: code === null ? `killed by ${killer}` : `exit code ${code}`,
+    output: maskSecrets(stripVTControlCharacters(`${output}`)).trim(),
+  };
+}
+
+/** The start and the end of a text, which is where a compiler and a test runner say what failed. */
+class Ends {
+  #head = "";
+  #tail = "";
+  #length = 0;
+  readonly #half: number;
+
+  constructor(characters: number) {
+    this.#half = Math.ceil(characters / 2);
+  }
+
+  add(text: string): void {
+    const room = this.#half - this.#head.length;
+    this.#head += text.slice(0, room);
+    this.#tail = (this.#tail + text.slice(room)).slice(-this.#half);
+    this.#length += text.length;
+  }
+
+  toString(): string {
+    const omitted = this.#length - this.#head.length - this.#tail.length;
+    const gap = omitted > 0 ? `\n[${omitted} characters left out]\n` : "";
+    return `${this.#head}${gap}${this.#tail}`.toWellFormed();
+  }
+}

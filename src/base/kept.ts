@@ -1,0 +1,34 @@
+import { deflateRawSync, inflateRawSync } from "node:zlib";
+import type { Json } from "./json.js";
+
+const LARGEST_UNPACKED = 4096;
+
+/** A value that is held for a whole run and seldom read. A large one is compressed, off the heap. */
+export class Kept {
+  /** Of its text: itself if it is a string, and otherwise its JSON. */
+  readonly bytes: number;
+  readonly isPacked: boolean;
+  readonly #held: Json | Buffer;
+
+  constructor(value: Json) {
+    this.bytes = Buffer.byteLength(asText(value));
+    this.isPacked = this.bytes > LARGEST_UNPACKED;
+    // The copy lets go of the rest of zlib's output buffer.
+    this.#held = this.isPacked
+      ? Buffer.from(deflateRawSync(JSON.stringify(value), { level: 1 }))
+      : value;
+  }
+
+  get value(): Json {
+    const held = this.#held;
+    return Buffer.isBuffer(held) ? JSON.parse(inflateRawSync(held).toString()) : held;
+  }
+
+  get text(): string {
+    return asText(this.value);
+  }
+}
+
+export function asText(value: Json): string {
+  return typeof value === "string" ? value : JSON.stringify(value);
+}

@@ -1,0 +1,67 @@
+import type { Kept } from "../base/kept.js";
+import type { Call } from "../journal/call.js";
+import { BYTES_PER_TOKEN, firstBytes } from "./tokens.js";
+
+/** In bytes of text. */
+export interface Portions {
+  /** The most that is shown of one result. */
+  result: number;
+  /** The most that is shown of one turn's results together. */
+  turn: number;
+}
+
+export const READERS = { read: "read_result", search: "search_result" };
+
+const PREVIEW = 1500;
+/** A result this short takes less room than the words that would replace it. */
+const SHORT = 160;
+
+export function portionsFor(offloadBytes: number, window = Infinity): Portions {
+  const windowBytes = window * BYTES_PER_TOKEN;
+  return {
+    result: Math.floor(Math.min(offloadBytes, windowBytes / 4)),
+    turn: Math.floor(Math.min(offloadBytes * 4, windowBytes / 3)),
+  };
+}
+
+/** What stands in for each result of a turn that is not shown whole. The smallest are shown first. */
+export function previews(calls: readonly Call[], portions: Portions): Map<Call, string> {
+  const results = resultsOf(calls);
+  let left = portions.turn;
+  const offloaded = results
+    .sort(([, a], [, b]) => a.bytes - b.bytes)
+    .filter(([{ part }, { bytes }]) => {
+      const isReadBack = part.tool === READERS.read || part.tool === READERS.search;
+      if (!isReadBack && bytes > SHORT && bytes > Math.min(portions.result, left)) return true;
+      left -= bytes;
+      return false;
+    });
+  const share = Math.min(PREVIEW, portions.result, left / offloaded.length);
+  return new Map(offloaded.map(([call, result]) => [call, preview(call.part.id, result, share)]));
+}
+
+/** What stands in for a turn's results once they are old. */
+export function handles(calls: readonly Call[]): Map<Call, string> {
+  const long = resultsOf(calls).filter(([, { bytes }]) => bytes > SHORT);
+  return new Map(
+    long.map(([call]) => [
+      call,
+      `[Cleared. ${READERS.read} has it, with handle "${call.part.id}".]`,
+    ]),
+  );
+}
+
+function resultsOf(calls: readonly Call[]): [Call, Kept][] {
+  return calls.flatMap((call): [Call, Kept][] =>
+    call.end?.type === "result" && call.end.shown ? [[call, call.end.shown]] : [],
+  );
+}
+
+function preview(handle: string, { text }: Kept, bytes: number): string {
+  const start = firstBytes(text, bytes);
+  const rest = `Use ${READERS.read} or ${READERS.search} with handle "${handle}" for the rest.`;
+  // Joined, since a slice would keep the whole text in memory.
+  return [start, `[That is ${start.length} of ${text.length} characters. ${rest}]`]
+    .join("\n")
+    .trimStart();
+}

@@ -1,0 +1,113 @@
+import { isDeeperThan, isObject, type JsonObject, tryParse } from "../base/json.js";
+import type { Call } from "../journal/call.js";
+import { type EventOf, guardedText, type Part, textOf } from "../journal/events.js";
+import type { Passage } from "../journal/state.js";
+import {
+  describeNudge,
+  describeVerification,
+  guidance,
+  observe,
+  whySetAside,
+} from "./observations.js";
+import type { AssistantPart, PromptMessage, ToolResultPart } from "./request.js";
+import { wireName } from "./tool-specs.js";
+
+/** Providers refuse a message with no text. */
+const NOTHING = "(no text)";
+/** Deeper arguments were refused by the gate, and could overflow a provider's serializer. */
+const DEEPEST_ECHO = 256;
+
+/** `standIns` has the words for any result that is not shown itself. */
+export function render(passage: Passage, standIns?: ReadonlyMap<Call, string>): PromptMessage[] {
+  switch (passage.type) {
+    case "input": {
+      const { text, verdict } = passage;
+      const steer = verdict?.decision === "steer" ? `\n\n${guidance(verdict.message)}` : "";
+      return [fromUser(`${verdict?.text ?? text}${steer}`)];
+    }
+    case "reply":
+      return renderReply(passage);
+    case "calls":
+      return [
+        {
+          role: "tool",
+          content: passage.calls.flatMap((call) => resultOf(call, standIns?.get(call))),
+        },
+      ];
+    case "nudge":
+      return [fromUser(describeNudge(passage))];
+    case "verification":
+      return [fromUser(describeVerification(passage))];
+  }
+}
+
+function renderReply(reply: EventOf<"reply">): PromptMessage[] {
+  const text = guardedText(reply);
+  if (text === undefined) {
+    // Its calls will have no results, so it goes back as words alone.
+    const words = textPart(reply.verdict?.text ?? textOf(reply.parts));
+    return [{ role: "assistant", content: [words] }, fromUser(whySetAside(reply))];
+  }
+  const parts = reply.verdict?.changes ? withText(reply.parts, text) : reply.parts;
+  const content = parts.flatMap(assistantPart);
+  const saysSomething = text.trim() !== "" || parts.some(({ type }) => type === "call");
+  return [{ role: "assistant", content: saysSomething ? content : [...content, textPart("")] }];
+}
+
+/** A provider may take a text's metadata as a reference to the text as it first was. */
+function withText(parts: readonly Part[], text: string): Part[] {
+  const has = (wanted: Part["type"]): boolean => parts.some(({ type }) => type === wanted);
+  if (!has("call")) return [{ type: "text", text }];
+  const first = parts.find(({ type }) => type === "text");
+  return parts.flatMap((part): Part[] => {
+    if (part.type !== "text") return [part];
+    // Reasoning that led to a call has to go back, and with the very items that followed it.
+    const metadata = has("reasoning") ? part.metadata : undefined;
+    return part === first ? [{ type: "text", text, metadata }] : [];
+  });
+}
+
+function assistantPart(part: Part): AssistantPart[] {
+  const metadata = part.metadata && { providerOptions: part.metadata };
+  if (part.type === "call") {
+    const toolCallId = part.wireId ?? part.id;
+    const toolName = wireName(part.tool);
+    return [{ type: "tool-call", toolCallId, toolName, input: echo(part.input), ...metadata }];
+  }
+  if (!metadata && part.text.trim() === "") return [];
+  // A signature covers the reasoning's exact text.
+  const isSigned = part.type === "reasoning" && metadata;
+  return [{ type: part.type, text: isSigned ? part.text : part.text.toWellFormed(), ...metadata }];
+}
+
+/** Providers accept only an object here, whatever the model wrote. */
+function echo(input: string): JsonObject {
+  const value = tryParse(input.toWellFormed());
+  if (!isObject(value) || isDeeperThan(value, DEEPEST_ECHO)) return {};
+  if (!/\\ud[89a-f]/i.test(input)) return value;
+  // Serializing leaves an escape only where half of a pair is missing.
+  const mend = (found: string): string => (found === "\\\\" ? found : "\ufffd");
+  return JSON.parse(JSON.stringify(value).replace(/\\\\|\\ud[89a-f][\da-f]{2}/g, mend));
+}
+
+function resultOf(call: Call, standIn: string | undefined): ToolResultPart[] {
+  const { part, end } = call;
+  if (!end) return [];
+  const toolCallId = part.wireId ?? part.id;
+  return [
+    {
+      type: "tool-result",
+      toolCallId,
+      toolName: wireName(part.tool),
+      output: observe(call, end, standIn),
+    },
+  ];
+}
+
+function textPart(text: string): { type: "text"; text: string } {
+  return { type: "text", text: text.trim() ? text.toWellFormed() : NOTHING };
+}
+
+export function fromUser(text: string): PromptMessage {
+  return { role: "user", content: [textPart(text)] };
+}

@@ -1,0 +1,30 @@
+import type { Command } from "../base/command.js";
+import type { Json, JsonObject } from "../base/json.js";
+
+/** What a control or a done check can ask of the world. */
+export type Question =
+  /** Answered with the tool's result. */
+  | { kind: "lookup"; name: string; tool: string; args: JsonObject }
+  /** Answered with a `Finding` that holds if the command failed. */
+  | { kind: "run"; command: Command }
+  /** Answered with a `Finding` that holds if the model said yes. */
+  | { kind: "judge"; question: string; evidence: JsonObject };
+
+export type Finding = { holds: boolean; why: string };
+
+/** The gate's only way out. A run journals each answer, and a replay reads it back. */
+export type Consult = (question: Question, asker: Asker) => Promise<Json>;
+
+export interface Asker {
+  name: string;
+  /** Milliseconds, in place of the default for the kind of question. */
+  timeout?: number;
+}
+
+/** A question less what differs from machine to machine, or is in the journal already. */
+export function gistOf(question: Question): JsonObject {
+  if (question.kind === "lookup") return question;
+  return question.kind === "run"
+    ? { kind: "run", argv: [...question.command.argv] }
+    : { kind: "judge", question: question.question };
+}

@@ -1,0 +1,38 @@
+import type { Kept } from "../base/kept.js";
+import type { Cut, RunEvent } from "./events.js";
+
+/** What the journal says about how much of a run its model can be shown. */
+export class ContextState {
+  cut: Cut = { clearedThrough: 0 };
+  /** Each result that passed the gate, by its handle, which is its call's id. */
+  readonly results = new Map<string, Kept>();
+  /** The latest request, by Reins' count and by the provider's. */
+  measured = { estimate: 0, actual: 0 };
+  /** The estimate of the shortest request that the provider has found too long. */
+  ceiling = Infinity;
+  #model: string | undefined;
+
+  apply(event: RunEvent): void {
+    switch (event.type) {
+      case "compacted":
+        this.cut = {
+          clearedThrough: event.clearedThrough,
+          summary: event.summary ?? this.cut.summary,
+        };
+        break;
+      case "reply":
+        this.measured = { estimate: event.estimate ?? 0, actual: event.usage.inputTokens };
+        break;
+      case "model_error":
+        this.ceiling = Math.min(this.ceiling, event.overflow ?? Infinity);
+        break;
+      case "configured":
+        if (event.model !== this.#model) this.ceiling = Infinity;
+        this.#model = event.model;
+        break;
+      case "outcome":
+        // Whoever resumes it may have given the server more room.
+        if (event.status === "failed") this.ceiling = Infinity;
+    }
+  }
+}

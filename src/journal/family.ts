@@ -1,0 +1,26 @@
+import { ReinsError } from "../base/errors.js";
+import { sha256 } from "../base/json.js";
+
+// A sub-agent's run has its parent's id with a suffix, so a family is known from its ids alone.
+
+const SUFFIX = /~[\da-f]{12}$/;
+
+export function childId(parentId: string, idempotencyKey: string): string {
+  return `${parentId}~${sha256(idempotencyKey).slice(0, 12)}`;
+}
+
+/** The parent first and the root last. Empty for a run that is no sub-agent's. */
+export function ancestorsOf(runId: string): string[] {
+  const parent = runId.replace(SUFFIX, "");
+  return parent === runId ? [] : [parent, ...ancestorsOf(parent)];
+}
+
+export function rootOf(runId: string): string {
+  return ancestorsOf(runId).at(-1) ?? runId;
+}
+
+export function checkIsRoot(runId: string): void {
+  if (rootOf(runId) === runId) return;
+  const cause = `"${runId}" is the id of a sub-agent's run, which only its parent can drive.`;
+  throw new ReinsError("invalid", `${cause} Use "${rootOf(runId)}".`);
+}

@@ -1,0 +1,38 @@
+import type { Call, Delegation } from "../journal/call.js";
+import type { Journal } from "../journal/journal.js";
+import type { Outcome } from "../journal/outcome.js";
+import { readRun } from "../journal/read.js";
+
+// What a parent's journal takes from a sub-agent's. None of it needs an agent.
+
+export function noteReport(journal: Journal, { part }: Call, outcome: Outcome): void {
+  const { status, steps, usage, waiting } = outcome;
+  journal.add({ type: "reported", call: part.id, tool: part.tool, status, steps, usage, waiting });
+}
+
+/** Adds a finished sub-agent's calls to the history. A large result is the same stored value. */
+export async function adopt(
+  journal: Journal,
+  { part }: Call,
+  delegation: Delegation,
+): Promise<void> {
+  const { finished } = (await readRun(journal.store, delegation.child)).history;
+  for (const { started, result, succeeded } of finished.slice(delegation.adopted)) {
+    const { tool, mcp, args } = started;
+    journal.add({
+      type: "adopted",
+      call: part.id,
+      tool,
+      mcp,
+      args,
+      value: result.value,
+      succeeded,
+    });
+    if (delegation.adopted % 32 === 0) await journal.commit();
+  }
+}
+
+export function giveUpOn(journal: Journal, { part }: Call): void {
+  const value = "The sub-agent was stopped. It may have done part of the task.";
+  journal.add({ type: "result", call: part.id, tool: part.tool, status: "interrupted", value });
+}

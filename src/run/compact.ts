@@ -1,0 +1,71 @@
+import {
+  type Compaction,
+  planCompaction,
+  type Room,
+  roomIn,
+  summaryRequest,
+} from "../context/compaction.js";
+import { BYTES_PER_TOKEN, firstBytes, tokensOfMessages } from "../context/tokens.js";
+import type { Cut } from "../journal/events.js";
+import type { Ending, Usage } from "../journal/outcome.js";
+import { requestReply } from "./call-model.js";
+import { usageOf } from "./limits.js";
+import { wordsOf } from "./model.js";
+import type { Run } from "./run.js";
+
+/** Undefined if the next request can go as it is. */
+export function makeRoom(run: Run): Compaction | Ending | undefined {
+  const { plan, state, equipment } = run;
+  if (!plan.compaction) return undefined;
+  const room = roomOf(run);
+  const tokens = requestTokens(run);
+  if (tokens <= room.usual) return undefined;
+  const compaction = planCompaction(run.prompt, state.view.cut, equipment.specTokens, room);
+  if (compaction || tokens <= room.most) return compaction;
+  const bound =
+    tokens >= state.view.ceiling
+      ? `${plan.model.name} accepts`
+      : `context.window (${plan.window}) holds`;
+  const cause = `The request has about ${tokens} tokens, which is more than ${bound}, and compaction cannot make it fit.`;
+  return {
+    status: "failed",
+    reason: `${cause} Shorten the instructions, the tools or the message, or use a larger window.`,
+  };
+}
+
+export async function compact(
+  run: Run,
+  { clearedThrough, summary: wanted }: Compaction,
+): Promise<Ending | undefined> {
+  const { journal, state, plan } = run;
+  const before = requestTokens(run);
+  let summary: Cut["summary"];
+  let usage: Usage | undefined;
+  if (wanted) {
+    const request = summaryRequest(run.prompt, state.view.cut, wanted, roomOf(run));
+    const reply = await requestReply(run, request, tokensOfMessages(request.prompt));
+    if (!reply || "status" in reply) return reply;
+    // With no new notes, the old ones are better than none.
+    const notes = wordsOf(reply).trim() || state.view.cut.summary?.text || "(none)";
+    summary = {
+      through: wanted.through,
+      kept: wanted.kept,
+      text: firstBytes(notes, wanted.tokens * BYTES_PER_TOKEN),
+    };
+    usage = usageOf(reply.usage, plan.price);
+  }
+  const cut = { clearedThrough, summary: summary ?? state.view.cut.summary };
+  const after =
+    run.prompt.update({ transcript: state.transcript, view: { cut } }).tokens +
+    run.equipment.specTokens;
+  journal.add({ type: "compacted", clearedThrough, summary, before, after, usage });
+  return undefined;
+}
+
+function roomOf({ state, plan }: Run): Room {
+  return roomIn(state.view, plan.window, plan.replyTokens);
+}
+
+function requestTokens({ prompt, state, equipment }: Run): number {
+  return prompt.update(state).tokens + equipment.specTokens;
+}

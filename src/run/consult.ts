@@ -1,0 +1,116 @@
+import { runCommand } from "../base/command.js";
+import { type Deadline, type Stopper, within } from "../base/deadline.js";
+import { formatDuration } from "../base/duration.js";
+import { messageOf } from "../base/errors.js";
+import { clone, type Json } from "../base/json.js";
+import { maskSecrets } from "../base/secrets.js";
+import { type Consult, gistOf, type Question } from "../controls/consult.js";
+import type { RegisteredTool } from "../gate/registry.js";
+import type { ToolContext } from "../gate/tool.js";
+import type { Usage } from "../journal/outcome.js";
+import { toolContext } from "./execute.js";
+import { askJudge } from "./judge.js";
+import type { Price, SettledLimits } from "./limits.js";
+import type { Model } from "./model.js";
+import { inspect } from "./results.js";
+import type { Run } from "./run.js";
+
+/** Whom an agent's controls and done checks can ask. */
+export interface Advisers {
+  readonly tools: ReadonlyMap<string, RegisteredTool>;
+  readonly model: Model | undefined;
+  readonly price?: Price;
+  readonly window?: number;
+  readonly limits: SettledLimits;
+}
+
+export type Answered = { usage?: Usage } & ({ answer: Json } | { error: string });
+
+interface Enquiry {
+  advisers: Advisers;
+  timeout: number | undefined;
+  stopper?: Stopper<unknown>;
+  /** What a lookup's tool is told. */
+  context(deadline: Deadline): ToolContext;
+}
+
+/** Enough of a linter's or a test runner's output to act on. */
+const MOST_OUTPUT = 4000;
+
+/**
+ * Answers questions for a run, and journals each answer. A control's is not stopped with the run:
+ * it would fail closed, and that verdict would stand.
+ */
+export function consulting(run: Run, forDoneCheck?: Stopper<unknown>): Consult {
+  const { journal, state, plan } = run;
+  return async (question, { name, timeout }) => {
+    const answered = await answer(question, {
+      advisers: plan.advisersOf(forDoneCheck ? "" : name),
+      timeout,
+      stopper: forDoneCheck,
+      context: (deadline) =>
+        toolContext(state, { call: `lookup_${state.length}`, attempt: 1 }, deadline),
+    });
+    if (!forDoneCheck?.reason)
+      journal.add({ type: "consulted", by: name, question: gistOf(question), ...answered });
+    return answerIn(answered);
+  };
+}
+
+export function answerIn(answered: { answer?: Json; error?: string }): Json {
+  if (answered.error !== undefined) throw new Error(answered.error);
+  return answered.answer ?? null;
+}
+
+/** Never throws. */
+export async function answer(question: Question, enquiry: Enquiry): Promise<Answered> {
+  const { advisers, stopper } = enquiry;
+  const { idleTime, toolTime } = advisers.limits;
+  const usual = question.kind === "lookup" ? advisers.tools.get(question.tool)?.timeout : undefined;
+  const timeout = enquiry.timeout ?? usual ?? (question.kind === "judge" ? idleTime : toolTime);
+  let usage: Usage | undefined;
+  const onUsage = (spent: Usage): void => {
+    usage = spent;
+  };
+  const ending = await within(timeout, stopper, async (deadline): Promise<Json> => {
+    if (question.kind === "lookup") return lookUp(question, advisers, enquiry.context(deadline));
+    if (question.kind === "judge")
+      return askJudge(question, advisers, { signal: deadline.signal, onUsage });
+    const { passed, ending, output } = await runCommand(
+      question.command,
+      deadline.signal,
+      MOST_OUTPUT,
+    );
+    return {
+      holds: !passed,
+      why: passed ? "" : `${question.command.argv.join(" ")}: ${ending}\n${output}`.trim(),
+    };
+  });
+  if (ending.type === "returned") return { answer: ending.value, usage };
+  const error =
+    ending.type === "threw"
+      ? messageOf(ending.error)
+      : `no answer within ${formatDuration(timeout)}`;
+  return { error: maskSecrets(error), usage };
+}
+
+/** The control is the caller, so neither the allowlist nor the actor's scopes apply. */
+async function lookUp(
+  { tool: name, args }: Extract<Question, { kind: "lookup" }>,
+  { tools, limits }: Advisers,
+  context: ToolContext,
+): Promise<Json> {
+  const tool = tools.get(name);
+  if (tool?.effect !== "read")
+    throw new Error(`there is no read tool "${name}" to look it up with`);
+  const valid = await tool.input.validate(clone(args), true);
+  if ("complaint" in valid)
+    throw new Error(`the arguments for ${name} are not valid: ${valid.complaint}`);
+  const { status, value } = await inspect(
+    await tool.implementation.run(valid.value, context),
+    tool,
+    limits.resultBytes,
+  );
+  if (status !== "ok") throw new Error(`${name}: ${value}`);
+  return value;
+}

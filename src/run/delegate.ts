@@ -1,0 +1,110 @@
+import type { Call, Delegation } from "../journal/call.js";
+import type { EventOf } from "../journal/events.js";
+import { post } from "../journal/inbox.js";
+import type { Allowance, Ending, Outcome } from "../journal/outcome.js";
+import { adopt, giveUpOn, noteReport } from "./adopt.js";
+import { cancelSubAgent } from "./decide.js";
+import { toolIsGone } from "./dispatch.js";
+import { drive } from "./drive.js";
+import { exhausted, limitOn, outOfTime } from "./limits.js";
+import { takeFailure, takeResult } from "./results.js";
+import { type Plan, type Run, timeLeft } from "./run.js";
+
+/**
+ * Takes a sub-agent's run as far as it goes. The call stays open while that run can go on, so its
+ * approvals, doubts and crashes stop and resume the parent as the parent's own would.
+ */
+export async function delegate(
+  run: Run,
+  call: Call,
+  delegation: Delegation,
+): Promise<Ending | undefined> {
+  const { journal, state, plan } = run;
+  const intent = call.intent as EventOf<"intent">;
+  const subAgent = plan.subAgents.get(intent.tool);
+  const isUnwanted = state.task.cancel !== undefined || state.task.isSuperseded;
+  const whileWaiting = (): Ending | undefined =>
+    call.end || state.task.cancel ? undefined : { status: "waiting", waiting: state.waiting };
+  if (isUnwanted) {
+    run.reconciled.add(intent.call);
+    await cancelSubAgent(journal, {});
+    // A doubt is left, and only the sub-agent itself can take in its answer.
+    if (call.end || !subAgent) return whileWaiting();
+  }
+  if (!subAgent) return toolIsGone(intent.tool);
+
+  journal.add({ type: "delegated", call: intent.call, tool: intent.tool, child: delegation.child });
+  await journal.commit();
+  const outcome = await driveSubAgent(run, subAgent, `${intent.args.task}`, delegation);
+  noteReport(journal, call, outcome);
+  if (run.stopper.reason) return undefined;
+  if (outcome.waiting) return whileWaiting();
+  if (outcome.status === "failed")
+    return { status: "failed", reason: `The sub-agent ${intent.tool} failed. ${outcome.reason}` };
+  if (outcome.status === "limit") {
+    const own =
+      exhausted(state, plan.limits) ?? (timeLeft(run) > 0 ? undefined : outOfTime(plan.limits));
+    if (own) return own;
+    // The limit is the sub-agent's own. A cancel winds up whatever it has left open.
+    const reason = `It reached its limit on ${outcome.reason}.`;
+    await post(journal.store, delegation.child, { type: "cancel", key: "limit", reason });
+    return undefined;
+  }
+
+  await adopt(journal, call, delegation);
+  if (isUnwanted) giveUpOn(journal, call);
+  else if (outcome.status === "answered") await takeResult(run, intent, outcome.output);
+  else if (outcome.status === "done")
+    await takeResult(run, intent, outcome.value ?? outcome.output);
+  else
+    await takeFailure(
+      run,
+      intent,
+      `The sub-agent did not finish (${outcome.status}). ${outcome.reason}`,
+    );
+  return undefined;
+}
+
+async function driveSubAgent(
+  run: Run,
+  subAgent: Plan,
+  text: string,
+  delegation: Delegation,
+): Promise<Outcome> {
+  const { state, stopper, onSubEvent } = run;
+  const { actor, context } = state;
+  const controller = new AbortController();
+  const stop = (): void => controller.abort();
+  stopper.listeners.add(stop);
+  if (stopper.reason) stop();
+  try {
+    return await drive(subAgent, run.journal.store, {
+      runId: delegation.child,
+      message: { type: "message", messageId: "task", text, context, actor },
+      actor,
+      signal: controller.signal,
+      parent: { state, allowance: allowanceFor(run, delegation) },
+      onEvent: onSubEvent && ((event) => onSubEvent(event, 1)),
+      onSubEvent: onSubEvent && ((event, depth) => onSubEvent(event, depth + 1)),
+    });
+  } finally {
+    stopper.listeners.delete(stop);
+  }
+}
+
+/** Each limit, less what the parent has used on other things. So it is the same after a crash. */
+function allowanceFor(
+  { state, plan }: Run,
+  { steps, usage, elapsedBefore }: Delegation,
+): Allowance {
+  const used = [
+    ["steps", state.task.steps - steps],
+    ["time", elapsedBefore],
+    ["tokens", state.usage.totalTokens - usage.totalTokens],
+    ["usd", (state.usage.usd ?? 0) - (usage.usd ?? 0)],
+  ] as const;
+  const left = used.map(
+    ([name, amount]) => [name, limitOn(name, state, plan.limits) - amount] as const,
+  );
+  return Object.fromEntries(left.filter(([, amount]) => amount < Infinity));
+}

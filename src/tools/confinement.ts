@@ -1,0 +1,61 @@
+import { statSync } from "node:fs";
+import { resolve } from "node:path";
+import { isInside, pathWithin, whereItLeads } from "../base/paths.js";
+import { Forbidden } from "../gate/traits.js";
+import type { Protection } from "../run/protection.js";
+
+/** What no file tool of an agent or its sub-agents may touch. It fills up as they are loaded. */
+export interface OffLimits {
+  /** Absolute paths of the database, agent files, controls and tool modules. */
+  readonly own: Set<string>;
+  /** These may be read. */
+  readonly protections: Protection[];
+}
+
+export type Access = "read" | "write";
+
+/** A folder that paths from a model cannot leave. */
+export class Confinement {
+  readonly root: string;
+  readonly #typedRoot: string;
+  readonly #offLimits: OffLimits;
+
+  constructor(root: string, offLimits: OffLimits) {
+    this.#typedRoot = root;
+    this.root = whereItLeads(root);
+    this.#offLimits = offLimits;
+  }
+
+  /** The real, absolute path for `given`. Throws `Forbidden` unless it may be used so. */
+  locate(given: string, access: Access): string {
+    const typed = resolve(this.root, given);
+    const outside = (path: string): Forbidden =>
+      new Forbidden(`${given} leads to ${path}, which is outside the workspace.`);
+    if (!isInside(this.root, typed) && !isInside(this.#typedRoot, typed)) throw outside(typed);
+    const real = whereItLeads(typed);
+    if (!isInside(this.root, real)) throw outside(real);
+    if (this.ownFiles()(real)) throw new Forbidden(`${given} is one of the agent's own files.`);
+    const isProtected = ({ covers }: Protection): boolean => covers(typed) || covers(real);
+    if (access === "write" && this.#offLimits.protections.some(isProtected)) {
+      throw new Forbidden(`${given} is protected: it decides whether the task is done.`);
+    }
+    return real;
+  }
+
+  /** How a real path is shown, to the model and to controls. */
+  nameOf(real: string): string {
+    return pathWithin(this.root, real);
+  }
+
+  /** A test for real paths that also sees through hard links and differences of case. */
+  ownFiles(): (real: string) => boolean {
+    const paths = [...this.#offLimits.own].map(whereItLeads);
+    const identities = new Set(paths.flatMap((path) => identityOf(path) ?? []));
+    return (real) => paths.includes(real) || identities.has(identityOf(real) ?? "");
+  }
+}
+
+function identityOf(path: string): string | undefined {
+  const stats = statSync(path, { bigint: true, throwIfNoEntry: false });
+  return stats && `${stats.dev} ${stats.ino}`;
+}

@@ -1,0 +1,34 @@
+import { z } from "zod";
+import { folderAt } from "../base/paths.js";
+import { fields, parseShape, words } from "../base/shape.js";
+import type { Source } from "../base/source.js";
+import type { Tool } from "../gate/tool.js";
+import { TRAITS, type Traits } from "../gate/traits.js";
+import { type Access, Confinement, type OffLimits } from "./confinement.js";
+import { readingTools } from "./file-reading.js";
+import { writingTools } from "./file-writing.js";
+
+export interface FilesOptions {
+  root: string;
+  /** Adds `write_file` and `edit_file`. Default: false. */
+  write?: boolean;
+}
+
+const filesShape = fields({ root: words, write: z.boolean().default(false) });
+
+export function fileTools(source: Source, offLimits: OffLimits): Tool<never>[] {
+  const { root, write } = parseShape(filesShape, source);
+  const confinement = new Confinement(folderAt(source, "root", root), offLimits);
+  // Controls see the path with its links and dots resolved, so one file gets one verdict.
+  const confined = (tools: Tool<never>[], access: Access): Tool<never>[] => {
+    const admit: Traits["admit"] = (args) => ({
+      ...args,
+      path: confinement.nameOf(confinement.locate(`${args.path}`, access)),
+    });
+    return tools.map((tool) => ({ ...tool, [TRAITS]: { admit } }));
+  };
+  return [
+    ...confined(readingTools(confinement), "read"),
+    ...(write ? confined(writingTools(confinement), "write") : []),
+  ];
+}

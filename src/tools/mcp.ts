@@ -1,0 +1,94 @@
+import type { CallToolResult, Tool as McpTool } from "@modelcontextprotocol/client";
+import { z } from "zod";
+import { envShape } from "../base/command.js";
+import type { Duration } from "../base/duration.js";
+import { invalid, messageOf } from "../base/errors.js";
+import { nameMatcher } from "../base/globs.js";
+import { folderAt } from "../base/paths.js";
+import { maskSecrets } from "../base/secrets.js";
+import { duration, fields, namePattern, parseShape, words } from "../base/shape.js";
+import type { Source } from "../base/source.js";
+import { sentence } from "../base/words.js";
+import { identifier } from "../controls/shapes.js";
+import type { Effect, Tool } from "../gate/tool.js";
+import { ToolFailure, TRAITS } from "../gate/traits.js";
+
+export interface McpOptions {
+  /** Its tools appear as `NAME_tool`. */
+  name: string;
+  /** For a server on stdio. */
+  command?: string;
+  args?: readonly string[];
+  env?: Record<string, string>;
+  cwd?: string;
+  /** For a server on Streamable HTTP. */
+  url?: string;
+  headers?: Record<string, string>;
+  /** The server's own names for its tools, or globs, to their effects. The first match wins. */
+  effects?: Record<string, Effect>;
+  /** Believes `readOnlyHint` and `idempotentHint`. Without either of these, every tool is a `write`. */
+  trustAnnotations?: boolean;
+  timeout?: Duration;
+}
+
+const mcpShape = fields({
+  name: identifier,
+  command: words.optional(),
+  args: z.array(z.coerce.string()).optional(),
+  env: envShape.optional(),
+  cwd: words.optional(),
+  url: z.url({ protocol: /^https?$/, error: "must be an http or https URL" }).optional(),
+  headers: envShape.optional(),
+  effects: z.record(namePattern, z.enum(["read", "idempotent", "write"])).default({}),
+  trustAnnotations: z.boolean().default(false),
+  timeout: duration.optional(),
+});
+
+export type McpSettings = z.output<typeof mcpShape>;
+
+/** Connects to the server that `source` describes. `onOpen` gets the means to close it. */
+export async function mcpTools(
+  source: Source,
+  onOpen: (close: () => Promise<void>) => void,
+): Promise<Tool[]> {
+  const settings = parseShape(mcpShape, source);
+  const { name: server, command, url, timeout } = settings;
+  if ((command === undefined) === (url === undefined))
+    throw invalid([source.problem([], 'An MCP server needs either "command" or "url".')]);
+  const { McpConnection } = await import("./mcp-connection.js");
+  const connection = new McpConnection({ ...settings, cwd: folderAt(source, "cwd", settings.cwd) });
+  onOpen(() => connection.close());
+  const listed = await connection.list().catch((error: unknown) => {
+    const cause = sentence(`The MCP server ${server} cannot be used: ${messageOf(error)}`);
+    const mend = url ? "Check that it is running at that URL." : "Try its command by hand.";
+    throw invalid([source.problem([], maskSecrets(`${cause} ${mend}`))]);
+  });
+  return listed.map((definition) => ({
+    name: `${server}_${definition.name}`,
+    description: definition.description,
+    input: definition.inputSchema,
+    effect: effectOf(definition, settings),
+    timeout,
+    run: async (args, { signal }) => resultOf(await connection.call(definition, args, signal)),
+    [TRAITS]: { mcp: { server, name: definition.name } },
+  }));
+}
+
+function effectOf({ name, annotations }: McpTool, settings: McpSettings): Effect {
+  const stated = Object.entries(settings.effects).find(([glob]) => nameMatcher([glob])(name));
+  if (stated) return stated[1];
+  if (!settings.trustAnnotations) return "write";
+  if (annotations?.readOnlyHint) return "read";
+  return annotations?.idempotentHint ? "idempotent" : "write";
+}
+
+function resultOf({ content = [], structuredContent, isError }: CallToolResult): unknown {
+  const texts = content.map((part) => {
+    if (part.type === "text") return part.text;
+    if (part.type === "resource_link") return part.uri;
+    const isText = part.type === "resource" && "text" in part.resource;
+    return isText ? Object(part.resource).text : `[${part.type} content, left out]`;
+  });
+  if (isError) throw new ToolFailure(texts.join("\n") || JSON.stringify(structuredContent ?? null));
+  return texts.length > 0 ? texts.join("\n") : structuredContent;
+}
