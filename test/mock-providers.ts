@@ -1,5 +1,6 @@
 // Servers that speak each hosted API, and answer 400 where it does.
 import { createServer } from "node:http";
+import { buffer } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
 
 export const SIGNATURE = "c2lnbmVkLTE=";
@@ -29,12 +30,29 @@ export async function serve(handle) {
       send(response, { type: "error", error: details }, 400);
     }
   });
+  return { url: `${await listen(server)}/v1`, bodies, refusals };
+}
+
+/** Serves a function from `Request` to `Response`, and gives its URL. */
+export function serveFetch(handle) {
+  const server = createServer(async (request, response) => {
+    const { method, headers } = request;
+    const body = method === "POST" ? await buffer(request) : undefined;
+    const answer = await handle(new Request(`http://${headers.host}`, { method, headers, body }));
+    response.writeHead(answer.status, Object.fromEntries(answer.headers));
+    for await (const chunk of answer.body ?? []) response.write(chunk);
+    response.end();
+  });
+  return listen(server);
+}
+
+async function listen(server) {
   await new Promise((resolve) => server.listen(0, "127.0.0.1", resolve));
   onTestFinished(() => {
     server.closeAllConnections();
     server.close();
   });
-  return { url: `http://127.0.0.1:${server.address().port}/v1`, bodies, refusals };
+  return `http://127.0.0.1:${server.address().port}`;
 }
 
 export function send(response, value, status = 200, headers = {}) {

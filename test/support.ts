@@ -87,3 +87,6 @@ export function start(command, args, { cwd = ROOT, env = {} } = {}) {
 }
 
 export const reins = (args, options) => start(process.execPath, [BIN, ...args], options);
+
+/** The handle that a preview or a cleared result names. */
+export const handleIn = (text) => /with handle "([^"]+)"/.exec(text)[1];

@@ -26,18 +26,19 @@ export interface Finished {
 }
 
 /** A command line or a list of words, as words. */
-export const argvShape = z.union(
-  [
-    words
-      .refine(
-        (line) => !/[&|;<>`\n]|\$\(/.test(line.replace(/"[^"]*"|'[^']*'/g, "")),
-        "is not run by a shell, so it cannot hold & | ; < > or $(). Put it in a script",
-      )
-      .transform((line) => parseArgsStringToArgv(line)),
-    z.array(z.string()).min(1),
-  ],
-  { error: "must be a command line, or a list of words" },
-);
+export const argvShape = z
+  .union([words, z.array(z.string()).min(1)], {
+    error: "must be a command line, or a list of words",
+  })
+  .refine(
+    (given) => Array.isArray(given) || !hasShellSyntax(given),
+    "is not run by a shell, so it cannot hold & | ; < > or $(). Put it in a script",
+  )
+  .transform((given) => (Array.isArray(given) ? given : parseArgsStringToArgv(given)));
+
+function hasShellSyntax(line: string): boolean {
+  return /[&|;<>`\n]|\$\(/.test(line.trim().replace(/"[^"]*"|'[^']*'/g, ""));
+}
 
 export const envShape = z.record(z.string(), z.coerce.string());
 

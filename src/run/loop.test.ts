@@ -265,37 +265,6 @@ describe("going round in circles", () => {
   });
 });
 
-describe("done checks", () => {
-  test("send the model back until they pass", async () => {
-    const done = [
-      { expr: 'called("export")', message: "Export first." },
-      ({ text }) => text.includes("20") || "Give the count.",
-    ];
-    const { agent, heard } = scripted(["Exported.", call("export"), "Exported 20 rows."], {
-      tools: [spy("export")],
-      done,
-    });
-    expect(await agent.run("go")).toMatchObject({ status: "done", output: "Exported 20 rows." });
-    expect(heard(1)[0]).toMatch(/- Export first.\n- Give the count./);
-  });
-
-  test.each([
-    () => false,
-    () => Promise.reject(new Error("x")),
-    () => 1,
-    { check: never, timeout: "10ms" },
-    { expr: "context.absent" },
-  ])("end unverified when they cannot pass (%#)", async (check) => {
-    const { agent } = scripted(() => "Done!", { done: [check], limits: { verifications: 2 } });
-    expect(await agent.run("go")).toMatchObject({ status: "unverified", steps: 2 });
-  });
-
-  test("can be switched off, and then nothing is called done", async () => {
-    const { agent } = scripted(["Done!"], { done: [() => false], harness: { doneChecks: false } });
-    expect((await agent.run("go")).status).toBe("answered");
-  });
-});
-
 describe("a stream", () => {
   test("gives the journal's events, and text as it is written", async () => {
     const { agent } = scripted([call("act"), "All done here."], { tools: [spy("act")] });

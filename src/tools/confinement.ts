@@ -29,8 +29,10 @@ export class Confinement {
   /** The real, absolute path for `given`. Throws `Forbidden` unless it may be used so. */
   locate(given: string, access: Access): string {
     const typed = resolve(this.root, given);
-    const outside = (path: string): Forbidden =>
-      new Forbidden(`${given} leads to ${path}, which is outside the workspace.`);
+    const outside = (path: string): Forbidden => {
+      const what = path === given ? given : `${given} leads to ${path}, which`;
+      return new Forbidden(`${what} is outside the workspace. Use a path that list_files gives.`);
+    };
     if (!isInside(this.root, typed) && !isInside(this.#typedRoot, typed)) throw outside(typed);
     const real = whereItLeads(typed);
     if (!isInside(this.root, real)) throw outside(real);

@@ -1,0 +1,125 @@
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { expect, test, vi } from "vitest";
+import { call, eventsOf, folder, scripted } from "../../test/support.js";
+
+const SCRIPTS = {
+  "echo.mjs": "console.log(JSON.stringify(process.argv.slice(2)))",
+  "env.mjs": "console.log(Object.keys(process.env).join(' '))",
+  "fail.mjs": "console.error('\\x1b[31mbroken\\x1b[0m'); process.exit(3)",
+  "flood.mjs": "console.log('START' + 'x'.repeat(20e6) + 'END')",
+  // The grandchild ignores SIGTERM, and may leave the process group.
+  "parent.mjs": `import { spawn } from "node:child_process";
+    const [, , detached, ending] = process.argv;
+    const child = spawn(process.execPath, ["grandchild.mjs"], { detached: detached === "true" });
+    child.stdout.once("data", () => ending === "exit" && process.exit(0));`,
+  "grandchild.mjs": `import { writeFileSync } from "node:fs";
+    process.on("SIGTERM", () => {});
+    writeFileSync("pid", String(process.pid));
+    console.log("up");
+    setTimeout(() => writeFileSync("marker", ""), 5000);`,
+};
+
+function commander(argv, settings = {}, options = {}) {
+  const cwd = folder(SCRIPTS);
+  const tools = [{ command: { allow: ["node"], cwd, ...settings } }];
+  const made = scripted([call("run_command", { argv }), "Done."], { tools, ...options });
+  const pid = join(cwd, "pid");
+  const isUp = () => existsSync(pid) && readFileSync(pid, "utf8") !== "";
+  return { ...made, cwd, isUp, pid: () => Number(readFileSync(pid, "utf8")) };
+}
+
+async function told(...setup) {
+  const { agent, heard } = commander(...setup);
+  await agent.run("Go");
+  return heard(1)[0];
+}
+
+/** A zombie that nobody has collected yet is as good as gone. */
+function isRunning(pid) {
+  try {
+    process.kill(pid, 0);
+    return process.platform !== "linux" || !/\) Z /.test(readFileSync(`/proc/${pid}/stat`, "utf8"));
+  } catch {
+    return false;
+  }
+}
+
+test("arguments reach the program as they are, with no shell between", async () => {
+  const words = ["a b", "$HOME", "; touch x", "`id`", "*", ""];
+  expect(await told(["node", "echo.mjs", ...words])).toBe(
+    `[exit code 0]\n${JSON.stringify(words)}`,
+  );
+});
+
+test.each([
+  [["node", "env.mjs"]],
+  [["node", "echo.mjs.bak"]],
+  [["node echo.mjs"]],
+  [["./node", "echo.mjs"]],
+  [["node", "-e", "1", "echo.mjs"]],
+  [["node"]],
+])("%j is denied where only node echo.mjs is allowed", async (argv) => {
+  expect(await told(argv, { allow: ["node echo.mjs"] })).toMatch(
+    /^Denied.*must start with one of: \["node","echo.mjs"\]/,
+  );
+});
+
+test("a command gets few variables, and those that it is given", async () => {
+  vi.stubEnv("OPENAI_API_KEY", "sk-not-for-commands");
+  vi.stubEnv("DATABASE_URL", "somewhere");
+  const names = (await told(["node", "env.mjs"], { env: { CI: 1 } })).split(/\s/);
+  expect(names).toEqual(expect.arrayContaining(["PATH", "CI"]));
+  expect(names.filter((name) => /OPENAI|DATABASE|VITEST/.test(name))).toEqual([]);
+});
+
+test("a failing command is a failed call, with its output in plain text", async () => {
+  const { agent, heard } = commander(["node", "fail.mjs"], {}, { done: [{ expr: 'called("*")' }] });
+  const { runId } = await agent.run("Go");
+  expect(heard(1)).toEqual(["[exit code 3]\nbroken"]);
+  expect(await eventsOf(agent, runId, "verification")).toMatchObject([
+    { checks: [{ passed: false }] },
+  ]);
+});
+
+test("a flood of output is cut to its two ends", async () => {
+  const { agent } = commander(["node", "flood.mjs"]);
+  const [{ value }] = await eventsOf(agent, (await agent.run("Go")).runId, "result");
+  expect(value).toMatch(/^\[exit code 0]\nSTARTx+\n\[\d+ characters left out]\nx+END$/);
+  expect(value.length).toBeLessThan(65_000);
+});
+
+test("a program that is not installed is an observation", async () => {
+  expect(await told(["no-such-program"], { allow: ["no-such-program"] })).toMatch(
+    /cannot be started/,
+  );
+});
+
+test.each([false, true])("a timeout ends a grandchild (left its group: %s)", async (detached) => {
+  const made = commander(["node", "parent.mjs", `${detached}`], { timeout: "2s", effect: "read" });
+  expect((await made.agent.run("Go")).status).toBe("answered");
+  expect(made.heard(1)).toEqual(["The tool timed out after 2s."]);
+  expect(isRunning(made.pid())).toBe(false);
+  expect(existsSync(join(made.cwd, "marker"))).toBe(false);
+});
+
+test("a cancel ends the tree, and leaves a write in doubt", async () => {
+  const made = commander(["node", "parent.mjs", "true"]);
+  const running = made.agent.run("Go", { id: "r" });
+  for (let waits = 0; waits < 400 && !made.isUp(); waits++) await sleep(25);
+  await made.agent.cancel("r");
+  expect(await running).toMatchObject({ status: "cancelled", waiting: [{ kind: "in_doubt" }] });
+  expect(isRunning(made.pid())).toBe(false);
+});
+
+test("what a command leaves running is ended with it", async () => {
+  const made = commander(["node", "parent.mjs", "true", "exit"]);
+  await made.agent.run("Go");
+  expect(made.heard(1)).toEqual(["[exit code 0]"]);
+  expect(isRunning(made.pid())).toBe(false);
+});
+
+test("shell syntax in the allowlist stops the start", () => {
+  expect(() => commander([], { allow: ["npm test && rm x"] })).toThrow(/not run by a shell/);
+});
