@@ -2,7 +2,7 @@ import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
 
 const at = (path) => fileURLToPath(new URL(path, import.meta.url));
-const project = (name, { suffix, exclude = [], timeout, stores = [] }) => ({
+const project = (name, { suffix, exclude = [], timeout, stores = [], ...rest }) => ({
   extends: true,
   test: {
     name,
@@ -11,6 +11,7 @@ const project = (name, { suffix, exclude = [], timeout, stores = [] }) => ({
     testTimeout: timeout,
     hookTimeout: timeout,
     provide: { stores },
+    ...rest,
   },
 });
 
@@ -33,7 +34,8 @@ export default defineConfig({
         stores: ["memory", "sqlite"],
       }),
       project("full", { suffix: "{full,stores}.test.ts", timeout: 600_000, stores: ["postgres"] }),
-      project("live", { suffix: "live.test.ts", timeout: 900_000 }),
+      // A local server has one cache, which tests side by side would take from each other.
+      project("live", { suffix: "live.test.ts", timeout: 900_000, fileParallelism: false }),
     ],
   },
 });

@@ -84,7 +84,12 @@ function mustBeUnique(ids) {
 const mustBeName = (name) => must(/^[A-Za-z_][\w-]{0,63}$/.test(name), `bad tool name ${name}`);
 
 // Each takes a list of replies, `{ text?, calls?: [{ tool, args, id? }], finish? }`, and gives the
-// one for the number of turns that the request already has.
+// one for the number of turns that the request already has. A reply on its own is given to any.
+
+function replyFor(replies, messages, speaker) {
+  if (!Array.isArray(replies)) return replies;
+  return replies[messages.filter(({ role }) => role === speaker).length];
+}
 
 export const chat = (replies) => (body, response) => {
   const { messages } = body;
@@ -96,11 +101,7 @@ export const chat = (replies) => (body, response) => {
     messages.filter(({ role }) => role === "tool").map((message) => message.tool_call_id),
   );
 
-  const {
-    text,
-    calls = [],
-    finish,
-  } = replies[messages.filter(({ role }) => role === "assistant").length];
+  const { text, calls = [], finish, inputTokens = 10 } = replyFor(replies, messages, "assistant");
   const tool_calls = calls.map(({ tool, args, id = "same" }, index) => ({
     index,
     id,
@@ -113,7 +114,7 @@ export const chat = (replies) => (body, response) => {
     ...(calls.length > 0 && { tool_calls }),
   };
   const finish_reason = finish === undefined ? (calls.length > 0 ? "tool_calls" : "stop") : finish;
-  const usage = { prompt_tokens: 10, completion_tokens: 5 };
+  const usage = { prompt_tokens: inputTokens, completion_tokens: 5 };
   if (!body.stream)
     return send(response, { choices: [{ index: 0, message, finish_reason }], usage });
   sendEvents(response, [
@@ -151,11 +152,7 @@ export const anthropic = (replies) => (body, response) => {
     );
   }
 
-  const {
-    text,
-    calls = [],
-    finish,
-  } = replies[messages.filter(({ role }) => role === "assistant").length];
+  const { text, calls = [], finish } = replyFor(replies, messages, "assistant");
   const content = [
     { type: "thinking", thinking: "", signature: SIGNATURE },
     ...(text ? [{ type: "text", text }] : []),
@@ -210,11 +207,7 @@ export const google = (replies) => (body, response, request) => {
     must(!first || first.thoughtSignature === SIGNATURE, "invalid thought signature");
   }
 
-  const {
-    text,
-    calls = [],
-    finish = "STOP",
-  } = replies[contents.filter(({ role }) => role === "model").length];
+  const { text, calls = [], finish = "STOP" } = replyFor(replies, contents, "model");
   const parts = [
     ...(text ? [{ text }] : []),
     ...calls.map(({ tool, args }, index) => ({

@@ -1,11 +1,8 @@
 import { fileURLToPath } from "node:url";
 import { loadAgent } from "reins";
 import { expect, test, vi } from "vitest";
+import { baseUrl, model } from "../../test/live.js";
 import { eventsOf } from "../../test/support.js";
-
-const { REINS_MODEL: model, REINS_BASE_URL: baseUrl } = process.env;
-if (!model)
-  throw new Error("Set REINS_MODEL and REINS_BASE_URL. See scripts/local-model/serve.sh.");
 
 test.each([
   ["steer", [10]],

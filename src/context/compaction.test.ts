@@ -191,7 +191,7 @@ describe("a provider's overflow error", () => {
       const text = JSON.stringify(body);
       if (text.length > 12_000) return refuse(response);
       const reply = text.includes("Write the notes") ? undefined : turns.shift();
-      return protocol(Array(50).fill(reply ?? { text: "Done." }))(body, response, request);
+      return protocol(reply ?? { text: "Done." })(body, response, request);
     });
     const settings = { name: "test", store: ":memory:", tools: [page()], baseUrl: server.url };
     return { server, agent: agent({ ...settings, model, ...options }) };

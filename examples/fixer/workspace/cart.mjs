@@ -1,0 +1,3 @@
+export function cost(price, quantity) {
+  return price + quantity;
+}
