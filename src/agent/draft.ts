@@ -90,9 +90,9 @@ function checkBudgets(draft: Omit<Draft, "done">): void {
   const { source, definition } = draft;
   if (!definition.price && hasCostLimit(draft)) {
     const mend = 'Add "price: { input: N, output: N }", in US dollars for a million tokens.';
-    throw invalid([
-      source.problem(["limits", "usd"], `A cost limit needs the model's price. ${mend}`),
-    ]);
+    const isOwn = definition.limits.usd !== undefined;
+    const cause = `${isOwn ? "A" : "Its parent's"} cost limit needs the model's price.`;
+    throw invalid([source.problem(isOwn ? ["limits", "usd"] : ["model"], `${cause} ${mend}`)]);
   }
   const { window = Infinity } = definition.context ?? {};
   if ((definition.modelSettings?.maxOutputTokens ?? 0) >= window) {
@@ -112,7 +112,14 @@ function controlsOf({ source, definition }: Blueprint, parent: Draft | undefined
   if (!parent) return own;
   const { inherited } = parent.controls;
   const known = new Set(inherited.map(({ record }) => canonical(record)));
-  const added = own.groups.filter((_, at) => !known.has(canonical(own.inherited[at]?.record)));
+  // A record cannot tell two closures apart, so controls in code must be the very same objects.
+  const objects = new Set(inherited.flatMap(({ rules }) => rules.map((rule) => rule.source.value)));
+  const added = own.groups.filter(({ rules }, at) => {
+    const record = canonical(own.inherited[at]?.record);
+    const isOtherCode =
+      record.includes('{"code":') && rules.some((rule) => !objects.has(rule.source.value));
+    return isOtherCode || !known.has(record);
+  });
   const problems = duplicateNames([...inherited, ...added].flatMap(({ rules }) => rules));
   if (problems.length > 0) throw invalid(problems);
   return new ControlSet([...added, ...inherited]);
@@ -124,5 +131,9 @@ function doneOf({ source, definition }: Blueprint, { vars }: ControlSet): DoneRu
   const rules = [...typed, ...itemsAt(source, "done", done)]
     .map((check) => compileDone(check, vars, limits.toolTime))
     .sort((a, b) => Number(a.kind === "judge") - Number(b.kind === "judge"));
+  if (rules.length > 0 && rules.every(({ kind }) => kind === "protect")) {
+    const cause = '"protect" only guards a check, and there is none.';
+    throw invalid([source.problem(["done"], `${cause} Add one, such as "run".`)]);
+  }
   return harness.doneChecks ? rules : rules.filter(({ kind }) => kind === "output");
 }

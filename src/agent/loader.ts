@@ -1,5 +1,4 @@
 import { codeSource, type Source } from "../base/source.js";
-import { portionsFor } from "../context/offload.js";
 import type { Store } from "../journal/store.js";
 import type { Plan } from "../run/run.js";
 import { filesOf } from "../stores/open.js";
@@ -70,8 +69,7 @@ function prepare(draft: Draft): Load {
   };
 }
 
-function readersFor({ definition: { harness, limits, context } }: Draft): Source[] {
+function readersFor({ definition: { harness } }: Draft): Source[] {
   if (!harness.offload && !harness.compaction) return [];
-  const { result } = portionsFor(limits.offloadBytes, context?.window);
-  return readerTools(result).map((reader) => codeSource(reader, reader.name));
+  return readerTools().map((reader) => codeSource(reader, reader.name));
 }

@@ -4,10 +4,11 @@ import { digestOf, type JsonObject, toJson } from "../base/json.js";
 import { maskSecrets } from "../base/secrets.js";
 import type { Source } from "../base/source.js";
 import { sentence } from "../base/words.js";
+import { usualRoom } from "../context/compaction.js";
 import { hintsFor } from "../context/hints.js";
 import { describeOutput } from "../context/observations.js";
 import { portionsFor } from "../context/offload.js";
-import { tokensOfTools } from "../context/tokens.js";
+import { tokensOf, tokensOfTools } from "../context/tokens.js";
 import { specOf, wireName } from "../context/tool-specs.js";
 import { Gate } from "../gate/gate.js";
 import { type Registry, register } from "../gate/registry.js";
@@ -46,6 +47,8 @@ export function buildPlan(draft: Draft, supplies: Supplies): Plan {
   // To add a tool later costs the provider's cache, and to offer one in vain costs every request.
   const expectsHandles = supplies.isWordy || window !== undefined;
   const fixed = typeof allow === "function" ? undefined : equipFor(allow, expectsHandles);
+  const replyTokens = definition.modelSettings?.maxOutputTokens;
+  const preamble = tokensOf(instructions) + (fixed ?? equipFor(["*"], true)).specTokens;
   const advisers = { tools: registry.tools, model, price, window, limits };
   const inherited = new Set(controls.rules.flatMap((rule) => (rule.isInherited ? rule.name : [])));
   return {
@@ -60,8 +63,9 @@ export function buildPlan(draft: Draft, supplies: Supplies): Plan {
     subAgents: supplies.subAgents,
     limits,
     window,
-    replyTokens: definition.modelSettings?.maxOutputTokens,
-    portions: harness.offload ? portionsFor(limits.offloadBytes, window) : undefined,
+    replyTokens,
+    portions: portionsFor(limits.offloadBytes, usualRoom(window, replyTokens) - preamble),
+    offload: harness.offload,
     compaction: harness.compaction,
     price,
     loopDetection: harness.loopDetection,

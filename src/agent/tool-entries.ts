@@ -1,5 +1,6 @@
 import { resolve } from "node:path";
 import { z } from "zod";
+import { invalid } from "../base/errors.js";
 import { isObject, sha256 } from "../base/json.js";
 import { fields, parseShape, words } from "../base/shape.js";
 import { partOf, pathFrom, type Source } from "../base/source.js";
@@ -9,7 +10,7 @@ import { fileTools } from "../tools/files.js";
 import { mcpTools } from "../tools/mcp.js";
 import { moduleTools } from "../tools/module.js";
 import type { Draft } from "./draft.js";
-import { subAgentAt, toolFor } from "./sub-agents.js";
+import { blueprints, subAgentAt, toolFor } from "./sub-agents.js";
 
 /** What one item of `tools` stands for. */
 export interface Entry {
@@ -23,6 +24,12 @@ export interface Entry {
 
 const KINDS = ["module", "files", "command", "mcp", "agent"] as const;
 
+const EXAMPLES = {
+  files: "{ root: . }",
+  command: "{ allow: [npm test] }",
+  mcp: "{ name: crm, command: node, args: [crm.js] }",
+};
+
 const moduleShape = fields({ module: words, isolate: z.boolean().default(false) });
 const anyKindShape = fields(Object.fromEntries(KINDS.map((key) => [key, z.unknown().optional()])));
 
@@ -31,6 +38,8 @@ export function entryAt(source: Source, draft: Draft): Entry {
   const { value } = source;
   const kind = KINDS.find((key) => isObject(value) && key in value && !("run" in value));
   if (!kind) {
+    if (blueprints.has(Object(value)))
+      throw invalid([source.problem([], "This is an agent. List it as { agent: ... }.")]);
     if (source.file === undefined) return { tools: [source] };
     parseShape(
       anyKindShape.refine(() => false, `needs one of: ${KINDS.join(", ")}`),
@@ -46,6 +55,13 @@ export function entryAt(source: Source, draft: Draft): Entry {
 
   const written = parseShape(fields({ [kind]: z.unknown() }), source)[kind];
   const options = partOf(source, [kind], written);
+  if (kind !== "agent" && !isObject(written))
+    throw invalid([options.problem([], `"${kind}" takes settings, such as ${EXAMPLES[kind]}.`)]);
+  const first = draft.definition.tools.find((entry) => isObject(entry) && kind in entry);
+  if ((kind === "files" || kind === "command") && first !== value)
+    throw invalid([
+      options.problem([], `An agent has one "${kind}" entry. Join this to the first.`),
+    ]);
   const from = (tools: readonly object[]): Source[] =>
     tools.map((tool) => partOf(options, [], tool));
   switch (kind) {

@@ -32,12 +32,12 @@ export const argvShape = z
   })
   .refine(
     (given) => Array.isArray(given) || !hasShellSyntax(given),
-    "is not run by a shell, so it cannot hold & | ; < > or $(). Put it in a script",
+    'is not run by a shell, so it cannot hold & | ; < > $ * or NAME=value. Use "env" or a script, or quote what the program should get as it is',
   )
   .transform((given) => (Array.isArray(given) ? given : parseArgsStringToArgv(given)));
 
 function hasShellSyntax(line: string): boolean {
-  return /[&|;<>`\n]|\$\(/.test(line.trim().replace(/"[^"]*"|'[^']*'/g, ""));
+  return /[&|;<>`$*\n]|^\w+=/.test(line.trim().replace(/"[^"]*"|'[^']*'/g, ""));
 }
 
 export const envShape = z.record(z.string(), z.coerce.string());

@@ -17,6 +17,12 @@ export function nameMatcher(patterns: readonly string[]): NameMatcher {
   return (name) => names.has(name) || matches(name);
 }
 
+/** Matches a relative path if a glob matches it, or a folder that it is in. */
+export function pathMatcher(globs: readonly string[]): NameMatcher {
+  const matches = picomatch([...globs], { dot: true });
+  return (path) => path.split("/").some((_, at, all) => matches(all.slice(0, at + 1).join("/")));
+}
+
 export function isGlob(pattern: string): boolean {
   return /[*?[{(]/.test(pattern);
 }

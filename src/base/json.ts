@@ -18,7 +18,7 @@ export function toJsonText(value: unknown): string {
 }
 
 /** JSON.stringify alone throws on a bigint and turns the others into `{}`. */
-function keepContents(_key: string, value: unknown): unknown {
+export function keepContents(_key: string, value: unknown): unknown {
   if (typeof value === "bigint")
     return Number.isSafeInteger(+`${value}`) ? +`${value}` : `${value}`;
   if (value instanceof Map) return Object.fromEntries(value);

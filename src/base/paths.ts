@@ -14,7 +14,9 @@ export function whereItLeads(path: string): string {
   try {
     return realpathSync.native(path);
   } catch (error) {
-    if ((error as NodeJS.ErrnoException).code !== "ENOENT") throw error;
+    const { code } = error as NodeJS.ErrnoException;
+    if (code === "ENOTDIR") return join(whereItLeads(dirname(path)), basename(path));
+    if (code !== "ENOENT") throw error;
   }
   const parent = whereItLeads(dirname(path));
   const here = join(parent, basename(path));
@@ -27,8 +29,8 @@ export function pathWithin(folder: string, path: string): string {
   return relative(folder, path).split(sep).join("/") || ".";
 }
 
-/** What tools make, and nobody means to search or protect. */
-const GENERATED = [".git", "node_modules", "__pycache__"];
+/** What tools make, and nobody means to search, edit or protect. */
+export const GENERATED = [".git", ".reins", "node_modules", "__pycache__"];
 
 /** All but the folders under `folder`, in order of name. Links are listed and not followed. */
 export function* walk(folder: string): Generator<{ path: string; entry: Dirent }> {

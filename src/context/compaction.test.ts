@@ -239,3 +239,38 @@ test.each([
     Array(warnings).fill(expect.stringMatching(/may have truncated.*context\.window/)),
   );
 });
+
+test("a server that refuses even the summary ends the run after a few tries", async () => {
+  let most = Infinity;
+  let n = 0;
+  const script = ({ purpose, prompt }) => {
+    if (JSON.stringify(prompt).length > most) return new Error("prompt is too long");
+    return purpose === "summary" ? words(900) : (reading(20, 50, 200)[n++] ?? "Done.");
+  };
+  const { agent, model } = scripted(script, { tools: [page()], context: { window: 4000 } });
+  await agent.run(TASK, { id: "r" });
+  const before = model.requests.length;
+  most = 300;
+  expect(await agent.run("More", { id: "r" })).toMatchObject({
+    status: "failed",
+    reason: expect.stringContaining('accepts ("prompt is too long")'),
+  });
+  expect(model.requests.length - before).toBeLessThan(20);
+});
+
+test("if the model writes no summary, the record stands in for one", async () => {
+  const { agent } = working(reading(20, 50, 200), {}, { text: "", finish: "length" });
+  await agent.run(TASK, { id: "r" });
+  const { summary } = (await eventsOf(agent, "r", "compacted")).find((event) => event.summary);
+  expect(summary.text).toMatch(/AGENT: page {"n":0/);
+});
+
+test.each([{ modelSettings: { maxOutputTokens: 6000 } }, { instructions: words(2500) }])(
+  "the latest result is shown in what room is left (%#)",
+  async (options) => {
+    const { agent, heard } = working(reading(1, 1100), { context: { window: 8192 }, ...options });
+    await agent.run(TASK, { id: "r" });
+    expect(heard(-1)[0]).toMatch(/^page 0: lorem[\s\S]*read_result/);
+    expect(await eventsOf(agent, "r", "compacted")).toEqual([]);
+  },
+);

@@ -1,12 +1,15 @@
 import type { JsonObject } from "../base/json.js";
 import { asText } from "../base/kept.js";
-import { sentence } from "../base/words.js";
+import { sentence, shorten } from "../base/words.js";
 import type { Change, Verdict } from "../gate/verdict.js";
 import type { Call, CallEnd } from "../journal/call.js";
 import type { EventOf, Flaw } from "../journal/events.js";
 import type { ToolResultPart } from "./request.js";
 
 // Everything that the harness itself says to a model is in this file.
+
+/** A control's message can quote a whole result, and is never offloaded. */
+const LONGEST_MESSAGE = 16_000;
 
 type Output = ToolResultPart["output"];
 
@@ -32,9 +35,10 @@ function describeEnd(call: Call, end: CallEnd, standIn?: string): Output {
 }
 
 function describeRefusal({ decision, cause, message = "" }: Verdict): string {
-  if (decision === "steer") return `Not run. ${message}`;
+  const said = shorten(message, LONGEST_MESSAGE);
+  if (decision === "steer") return `Not run. ${said}`;
   const kind = cause === "error" ? "Not run, because a check failed." : "Denied.";
-  return `${kind} ${sentence(message)} Do not retry this call.`;
+  return `${kind} ${sentence(said)} Do not retry this call.`;
 }
 
 function describeResult(
@@ -57,7 +61,8 @@ function describeResult(
   if (unjudged !== undefined)
     lines.push("(The call did run, but its success could not be checked.)");
   if (verdict?.changes) lines.push("(A rule edited this result.)", ...rewriteReasons(verdict));
-  if (verdict?.decision === "steer") lines.push(guidance(verdict.message));
+  if (verdict?.decision === "steer")
+    lines.push(guidance(shorten(verdict.message, LONGEST_MESSAGE)));
   return { type: hasFailed ? "error-text" : "text", value: lines.join("\n") };
 }
 

@@ -83,14 +83,16 @@ test("what is read back is bounded, and is not offloaded again", async () => {
   expect(unknown).toMatch(/no result with the handle "made-up"/);
 });
 
-test("many read-backs in one turn still fit the window", async () => {
-  const { agent, model } = readingBack(
+test("of many read-backs in one turn, those that fit are shown", async () => {
+  const { agent, model, heard } = readingBack(
     REPORT,
     (handle) => Array.from({ length: 12 }, (_, n) => call("read_result", { handle, offset: n })),
     { context: { window: 8000 } },
   );
   expect((await agent.run("go")).status).toBe("answered");
   expect(JSON.stringify(model.requests.at(-1).prompt).length).toBeLessThan(8000 * 3);
+  expect(heard(2)[0]).toMatch(/^Nothing to see/);
+  expect(heard(2)[11]).toMatch(/fewer at a time/);
 });
 
 test("a preview ends on a whole character", async () => {

@@ -16,11 +16,12 @@ const PREVIEW = 1500;
 /** A result this short takes less room than the words that would replace it. */
 const SHORT = 160;
 
-export function portionsFor(offloadBytes: number, window = Infinity): Portions {
-  const windowBytes = window * BYTES_PER_TOKEN;
+/** `free` is the tokens that a request has for its conversation. */
+export function portionsFor(offloadBytes: number, free: number): Portions {
+  const bytes = Math.max(free * BYTES_PER_TOKEN, SHORT * 3);
   return {
-    result: Math.floor(Math.min(offloadBytes, windowBytes / 4)),
-    turn: Math.floor(Math.min(offloadBytes * 4, windowBytes / 3)),
+    result: Math.floor(Math.min(offloadBytes, bytes / 3)),
+    turn: Math.floor(Math.min(offloadBytes * 4, bytes / 2)),
   };
 }
 
@@ -30,14 +31,26 @@ export function previews(calls: readonly Call[], portions: Portions): Map<Call, 
   let left = portions.turn;
   const offloaded = results
     .sort(([, a], [, b]) => a.bytes - b.bytes)
-    .filter(([{ part }, { bytes }]) => {
-      const isReadBack = part.tool === READERS.read || part.tool === READERS.search;
-      if (!isReadBack && bytes > SHORT && bytes > Math.min(portions.result, left)) return true;
+    .filter(([call, { bytes }]) => {
+      // A reader keeps to the portion by itself, but for the line that says how to go on.
+      const most = isReadBack(call) ? left + SHORT : Math.min(portions.result, left);
+      if (bytes > SHORT && bytes > most) return true;
       left -= bytes;
       return false;
     });
   const share = Math.min(PREVIEW, portions.result, left / offloaded.length);
-  return new Map(offloaded.map(([call, result]) => [call, preview(call.part.id, result, share)]));
+  return new Map(
+    offloaded.map(([call, result]) => [
+      call,
+      isReadBack(call) ? TOO_MANY : preview(call.part.id, result, share),
+    ]),
+  );
+}
+
+const TOO_MANY = "[Not shown: this turn reads too much. Ask for it again, with fewer at a time.]";
+
+function isReadBack({ part }: Call): boolean {
+  return part.tool === READERS.read || part.tool === READERS.search;
 }
 
 /** What stands in for a turn's results once they are old. */

@@ -29,7 +29,7 @@ export interface Rule {
     tool: string;
     args: [name: string, value: Evaluator][];
   }[];
-  readonly command: Command | undefined;
+  readonly command: ((situation: Situation) => Command) | undefined;
   /** Set on a parent's rule in a sub-agent. */
   readonly isInherited?: boolean;
   readonly when: Evaluator;
@@ -168,7 +168,7 @@ export function compileRule(source: Source, outer: Namespace): Unbound {
         compiler.evaluator(["lookup", alias, "args", key], value),
       ]),
     })),
-    command: argv && { argv, cwd: folderAt(source, "cwd", cwd), env },
+    command: argv && commandOf({ argv, cwd: folderAt(source, "cwd", cwd), env }, compiler),
     when: compiler.evaluator(["when"], definition.when ?? "true", { condition: true, timeout }),
     message: compiler.template([messageKey], definition[messageKey]),
     hint: compiler.template(["hint"], definition.hint),
@@ -184,6 +184,22 @@ export function compileRule(source: Source, outer: Namespace): Unbound {
   checkFit(rule, compiler);
   compiler.finish();
   return rule;
+}
+
+/** An argument may hold `{{expressions}}`. It stays one argument, and cannot become an option. */
+function commandOf(command: Command, compiler: Compiler): NonNullable<Rule["command"]> {
+  const words = command.argv.map((word, index) => {
+    if (!word.includes("{{")) return () => word;
+    if (index === 0) compiler.report(["run"], "The program cannot be an expression. Name it.");
+    const template = compiler.template(["run"], word);
+    return (situation: Situation): string => {
+      const text = `${template?.render(situation)}`;
+      if (text.startsWith("-") && !word.startsWith("-"))
+        throw new Error(`${word} starts with "-", so the command would take it for an option`);
+      return text;
+    };
+  });
+  return (situation) => ({ ...command, argv: words.map((word) => word(situation)) });
 }
 
 function checkVerb(definition: ParsedControl, stages: Stage[], compiler: Compiler): Verb {

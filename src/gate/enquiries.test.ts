@@ -89,9 +89,15 @@ describe("run", () => {
     name: "syntax",
     at: "result",
     tool: "write_file",
-    run: [process.execPath, "--check", "a.mjs"],
+    run: [process.execPath, "--check", "{{args.path}}"],
     cwd,
     steer: "Mend {{args.path}}.",
+  });
+
+  test("a model's text cannot become an option", async () => {
+    const gate = createGate({ controls: [syntax(folder())] });
+    const verdict = await gate.check({ tool: "write_file", args: { path: "-v" }, result: "" });
+    expect(verdict).toMatchObject({ decision: "deny", cause: "error" });
   });
 
   test("a checker speaks after the edit that breaks the code, and not after the next", async () => {

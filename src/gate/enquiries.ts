@@ -30,7 +30,8 @@ export async function groundsFor(rule: Rule, situation: Situation): Promise<stri
   const { subject, facts } = situation;
   const grounds: string[] = [];
   if (command) {
-    const { holds, why } = (await facts.consult({ kind: "run", command }, definition)) as Finding;
+    const question = { kind: "run", command: command(situation) } as const;
+    const { holds, why } = (await facts.consult(question, definition)) as Finding;
     if (!holds) return undefined;
     grounds.push(why);
   }

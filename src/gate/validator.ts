@@ -102,6 +102,11 @@ export function outputValidator(schema: Schema): OutputValidator {
     validate(json) ? undefined : invalid(describeErrors(validate.errors ?? [], unquoted));
 }
 
+/** Throws for a keyword that JSON Schema does not have, and so would let anything pass. */
+export function checkKeywords(schema: Schema): void {
+  if (!isStandard(schema)) compile(toJson(schema) as JsonObject, "keywords");
+}
+
 export function isStandard(schema: Schema): schema is StandardSchemaV1 {
   return "~standard" in schema;
 }
@@ -162,7 +167,7 @@ function standardValidator(schema: StandardSchemaV1): InputValidator {
   };
 }
 
-type Purpose = "input" | "output" | "structure";
+type Purpose = "input" | "output" | "keywords" | "structure";
 type RegExpEngine = NonNullable<NonNullable<Options["code"]>["regExp"]>;
 
 function engine(test: (pattern: string) => (text: string) => boolean): RegExpEngine {
@@ -180,6 +185,7 @@ const linear = engine((pattern) => {
 const OPTIONS: Record<Purpose, Options> = {
   input: { useDefaults: true, code: { regExp: linear } },
   output: { code: { regExp: linear } },
+  keywords: { strictSchema: true, validateFormats: false },
   structure: {
     validateFormats: false,
     validateSchema: false,

@@ -10,7 +10,9 @@ export class ContextState {
   measured = { estimate: 0, actual: 0 };
   /** The estimate of the shortest request that the provider has found too long. */
   ceiling = Infinity;
-  #model: string | undefined;
+  /** What it said of the latest. */
+  refusal = "";
+  #setting = "";
 
   apply(event: RunEvent): void {
     switch (event.type) {
@@ -24,11 +26,13 @@ export class ContextState {
         this.measured = { estimate: event.estimate ?? 0, actual: event.usage.inputTokens };
         break;
       case "model_error":
-        this.ceiling = Math.min(this.ceiling, event.overflow ?? Infinity);
+        if (event.overflow === undefined) break;
+        this.ceiling = Math.min(this.ceiling, event.overflow);
+        this.refusal = event.message;
         break;
       case "configured":
-        if (event.model !== this.#model) this.ceiling = Infinity;
-        this.#model = event.model;
+        if (`${event.model} ${event.window}` !== this.#setting) this.ceiling = Infinity;
+        this.#setting = `${event.model} ${event.window}`;
         break;
       case "outcome":
         // Whoever resumes it may have given the server more room.

@@ -42,6 +42,10 @@ type Comparison = [about: string, recorded: unknown, replayed: unknown];
  */
 export async function replay(events: readonly RunEvent[], plan?: Plan): Promise<ReplayReport> {
   checkJournal(events);
+  if (plan && events[0]?.type === "started" && events[0].allowance) {
+    const cause = "This is a sub-agent's run, and what it inherited is only in its journal.";
+    throw new ReinsError("invalid", `${cause} Replay it as recorded, with no agent.`);
+  }
   const state = new RunState(events.find((event) => event.type === "outcome")?.runId ?? "");
   const witness: Witness = { event: undefined, assumed: new Set() };
   const repetition = new Repetition();

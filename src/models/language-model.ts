@@ -218,7 +218,8 @@ const TOO_LONG =
 
 function isOverflow(error: unknown): boolean {
   const { statusCode } = Object(error) as ProviderError;
-  return statusCode === 413 || (statusCode !== 429 && TOO_LONG.test(messageOf(error)));
+  const isBusy = statusCode === 429 || statusCode === 503;
+  return statusCode === 413 || (!isBusy && TOO_LONG.test(messageOf(error)));
 }
 
 /** The longest wait that the headers ask for. `Retry-After` is seconds or an HTTP date. */

@@ -2,6 +2,7 @@ import {
   type Compaction,
   planCompaction,
   type Room,
+  recordOf,
   roomIn,
   summaryRequest,
 } from "../context/compaction.js";
@@ -22,15 +23,20 @@ export function makeRoom(run: Run): Compaction | Ending | undefined {
   if (tokens <= room.usual) return undefined;
   const compaction = planCompaction(run.prompt, state.view.cut, equipment.specTokens, room);
   if (compaction || tokens <= room.most) return compaction;
+  return tooLong(run, tokens);
+}
+
+export const NO_FIT = "compaction cannot make it fit";
+
+function tooLong({ plan, state }: Run, tokens: number): Ending {
+  const { ceiling, refusal } = state.view;
   const bound =
-    tokens >= state.view.ceiling
-      ? `${plan.model.name} accepts`
+    tokens >= ceiling
+      ? `${plan.model.name} accepts ("${refusal}")`
       : `context.window (${plan.window}) holds`;
-  const cause = `The request has about ${tokens} tokens, which is more than ${bound}, and compaction cannot make it fit.`;
-  return {
-    status: "failed",
-    reason: `${cause} Shorten the instructions, the tools or the message, or use a larger window.`,
-  };
+  const cause = `The request has about ${tokens} tokens, which is more than ${bound}, and ${NO_FIT}.`;
+  const mend = "Shorten the instructions, the tools or the message, lower maxOutputTokens";
+  return { status: "failed", reason: `${cause} ${mend}, or use a larger window.` };
 }
 
 export async function compact(
@@ -43,10 +49,13 @@ export async function compact(
   let usage: Usage | undefined;
   if (wanted) {
     const request = summaryRequest(run.prompt, state.view.cut, wanted, roomOf(run));
-    const reply = await requestReply(run, request, tokensOfMessages(request.prompt));
+    const tokens = tokensOfMessages(request.prompt);
+    if (tokens >= state.view.ceiling) return tooLong(run, tokens);
+    const reply = await requestReply(run, request, tokens);
     if (!reply || "status" in reply) return reply;
-    // With no new notes, the old ones are better than none.
-    const notes = wordsOf(reply).trim() || state.view.cut.summary?.text || "(none)";
+    // A model can spend its whole reply on reasoning, and the record cut short is better than nothing.
+    const notes =
+      wordsOf(reply).trim() || recordOf(run.prompt, state.view.cut, wanted.through, wanted.tokens);
     summary = {
       through: wanted.through,
       kept: wanted.kept,

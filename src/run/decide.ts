@@ -6,7 +6,7 @@ import { sentence } from "../base/words.js";
 import type { Actor } from "../controls/types.js";
 import { recordedValidator } from "../gate/validator.js";
 import type { EventOf, Resolution, RunEvent } from "../journal/events.js";
-import { ancestorsOf, rootOf } from "../journal/family.js";
+import { ancestorsOf, checkIsRoot, rootOf } from "../journal/family.js";
 import { isDue, post, readInbox } from "../journal/inbox.js";
 import { Journal } from "../journal/journal.js";
 import { leaseLength } from "../journal/lease.js";
@@ -159,11 +159,14 @@ async function alreadyDecided(
 const FINAL = ["done", "answered", "denied"];
 
 /** Ends the run's current message, drops the queued ones, and returns once no process is working on it any more. */
-export async function cancel(
-  store: Store,
-  runId: string,
-  by: { actor?: Actor; reason?: string },
-): Promise<Outcome> {
+export async function cancel(store: Store, runId: string, by: Canceller): Promise<Outcome> {
+  checkIsRoot(runId);
+  return cancelRun(store, runId, by);
+}
+
+type Canceller = { actor?: Actor; reason?: string };
+
+async function cancelRun(store: Store, runId: string, by: Canceller): Promise<Outcome> {
   const leaseMs = leaseLength();
   const before = await readRun(store, runId);
   const { outcome } = before.task;
@@ -201,15 +204,12 @@ async function cancelOwned(journal: Journal, key: string): Promise<Outcome> {
 }
 
 /** Also gives the call its result, unless the sub-agent is left with a doubt. */
-export async function cancelSubAgent(
-  journal: Journal,
-  by: { actor?: Actor; reason?: string },
-): Promise<void> {
+export async function cancelSubAgent(journal: Journal, by: Canceller): Promise<void> {
   const call = journal.state.calls.find(({ delegation, end }) => delegation && !end);
   if (!call?.delegation) return;
   const { child } = call.delegation;
   if ((await journal.store.run(child))?.length) {
-    const outcome = await cancel(journal.store, child, by);
+    const outcome = await cancelRun(journal.store, child, by);
     noteReport(journal, call, outcome);
     if (outcome.waiting) return;
     await adopt(journal, call, call.delegation);

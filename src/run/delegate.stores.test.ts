@@ -2,6 +2,7 @@ import { agent } from "reins";
 import { scriptedModel } from "reins/testing";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
+import { send, serve } from "../../test/mock-providers.js";
 import { freshStore, mortal, STORES } from "../../test/stores.js";
 import { call, deferred, eventsOf, never, runs, scripted, spy } from "../../test/support.js";
 
@@ -108,6 +109,7 @@ describe.each(STORES)("a sub-agent, in %s", (kind) => {
 
   test.each([
     [{ limits: { steps: 1 } }, /limit on steps/],
+    [{ context: { window: 512 }, instructions: "Long. ".repeat(300) }, /task is too long/],
     [{ done: [() => "Not good."], limits: { verifications: 1 } }, /unverified.*Not good/],
   ])("that ends badly is a failed call for its parent (%#)", async (helper, told) => {
     const { agent } = await family([call("pay", { n: 1 }), "Done!"], { helper });
@@ -201,7 +203,10 @@ describe.each(STORES)("a sub-agent, in %s", (kind) => {
     await agent.run("go", { id: "r" });
     const child = await childOf(agent);
     await expect(agent.resume(child)).rejects.toThrow(/only its parent can drive\. Use "r"/);
-    await expect(agent.run("more", { id: child })).rejects.toThrow();
+    await expect(agent.run("more", { id: child })).rejects.toThrow(/only its parent/);
+    await expect(agent.cancel(child)).rejects.toThrow(/only its parent/);
+    await expect(agent.replay(child)).rejects.toThrow(/as recorded/);
+    expect((await agent.replay(child, { asRecorded: true })).same).toBe(true);
   });
 });
 
@@ -218,4 +223,24 @@ test("sub-agents nest to limits.depth and no further, and share a model that the
   expect(() => agent({ name: "top", model, tools: [chain(5)], store: ":memory:" })).toThrow(
     /limits\.depth is 4/,
   );
+});
+
+test("a parent and a sub-agent can share a control, but not its name", () => {
+  const cap = (most) => ({ name: "cap", when: ({ args }) => args.n > most, deny: "Too much." });
+  const make = (controls, own) => () =>
+    scripted([], { controls, tools: [{ agent: { name: "helper", controls: own } }] });
+  const shared = [cap(1000)];
+  expect(make(shared, shared)).not.toThrow();
+  expect(make(shared, [cap(10)])).toThrow(/Duplicate name/);
+});
+
+test("a wait that is longer than the parent's time leaves both resumable", async () => {
+  const { url: baseUrl } = await serve((_, response) =>
+    send(response, { error: { message: "Slow down" } }, 429, { "retry-after": "120" }),
+  );
+  const { agent } = scripted([handOver], {
+    tools: [{ agent: { name: "helper", model: "compatible/small", baseUrl } }],
+    limits: { time: "60s" },
+  });
+  expect(await agent.run("go")).toMatchObject({ status: "limit", reason: "time" });
 });

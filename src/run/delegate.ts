@@ -3,6 +3,7 @@ import type { EventOf } from "../journal/events.js";
 import { post } from "../journal/inbox.js";
 import type { Allowance, Ending, Outcome } from "../journal/outcome.js";
 import { adopt, giveUpOn, noteReport } from "./adopt.js";
+import { NO_FIT } from "./compact.js";
 import { cancelSubAgent } from "./decide.js";
 import { toolIsGone } from "./dispatch.js";
 import { drive } from "./drive.js";
@@ -39,16 +40,22 @@ export async function delegate(
   noteReport(journal, call, outcome);
   if (run.stopper.reason) return undefined;
   if (outcome.waiting) return whileWaiting();
-  if (outcome.status === "failed")
+  // A cancel winds up whatever the sub-agent has left open, and the next round reports it.
+  const windUp = async (reason: string): Promise<undefined> =>
+    void (await post(journal.store, delegation.child, { type: "cancel", key: "limit", reason }));
+  if (outcome.status === "failed") {
+    if (outcome.steps === 0 && outcome.reason.includes(NO_FIT))
+      return windUp("The task is too long for it. Give it a shorter one.");
     return { status: "failed", reason: `The sub-agent ${intent.tool} failed. ${outcome.reason}` };
+  }
   if (outcome.status === "limit") {
+    // It can stop with time in hand, as when a provider asks for a longer wait than that.
+    const { time = Infinity } = allowanceFor(run, delegation);
+    const isParentsTime = outcome.reason === "time" && time <= subAgent.limits.time;
     const own =
-      exhausted(state, plan.limits) ?? (timeLeft(run) > 0 ? undefined : outOfTime(plan.limits));
-    if (own) return own;
-    // The limit is the sub-agent's own. A cancel winds up whatever it has left open.
-    const reason = `It reached its limit on ${outcome.reason}.`;
-    await post(journal.store, delegation.child, { type: "cancel", key: "limit", reason });
-    return undefined;
+      exhausted(state, plan.limits) ??
+      (isParentsTime || timeLeft(run) <= 0 ? outOfTime(plan.limits) : undefined);
+    return own ?? windUp(`It reached its limit on ${outcome.reason}.`);
   }
 
   await adopt(journal, call, delegation);
@@ -56,12 +63,10 @@ export async function delegate(
   else if (outcome.status === "answered") await takeResult(run, intent, outcome.output);
   else if (outcome.status === "done")
     await takeResult(run, intent, outcome.value ?? outcome.output);
-  else
-    await takeFailure(
-      run,
-      intent,
-      `The sub-agent did not finish (${outcome.status}). ${outcome.reason}`,
-    );
+  else {
+    const how = outcome.status === "cancelled" ? "" : ` (${outcome.status})`;
+    await takeFailure(run, intent, `The sub-agent did not finish${how}. ${outcome.reason}`);
+  }
   return undefined;
 }
 

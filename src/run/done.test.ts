@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { agent } from "reins";
 import { scriptedModel } from "reins/testing";
@@ -166,10 +166,36 @@ describe("protect", () => {
     expect((await second.run("Try again", { id: "r" })).status).toBe("unverified");
   });
 
-  test("a pattern that matches nothing stops the start", () => {
-    const done = [{ run: "true", protect: "tset/**" }];
-    expect(() => agent({ name: "a", model: scriptedModel([]), done })).toThrow(/matches no file/);
+  test.each([
+    ["checks/*", "checks/unit/a.mjs"],
+    ["{checks,other}", "checks/unit/a.mjs"],
+    ["checks/**", "spec/b.mjs"],
+    [".npmrc", ".npmrc"],
+  ])("%s notices a write to %s", async (pattern, path) => {
+    const cwd = folder({ "main.mjs": "", "checks/unit/a.mjs": "", "spec/b.mjs": "" });
+    symlinkSync("../spec", join(cwd, "checks/linked"));
+    const { agent } = scripted([call("shell"), "Done."], {
+      tools: [spy("shell", { run: () => writeFileSync(join(cwd, path), "changed") })],
+      done: [{ expr: "true", protect: [join(cwd, "main.mjs"), join(cwd, pattern)] }],
+    });
+    expect((await agent.run("Go")).reason).toMatch(/Protected files have changed/);
   });
+});
+
+test.each([
+  [{ run: "true", protect: "tset/**" }, /matches no file/],
+  [{ run: "true", protect: ["package.json", "tset"] }, /matches no file/],
+  [{ run: "true", protect: "absent.json" }, /matches no file/],
+  [{ run: "true", cwd: "src", protect: ["package.json", "index.ts"] }, /not from "cwd"/],
+  [{ run: "true", protect: "!test" }, /cannot be negated/],
+  [{ protect: "test" }, /only guards a check/],
+  [{ run: "test -n $NAME" }, /not run by a shell/],
+  [{ run: "CI=1 npm test" }, /not run by a shell/],
+  [{ run: "test ! -e src/*.js" }, /not run by a shell/],
+  [{ output: { type: "object", requried: ["n"] } }, /unknown keyword: "requried"/],
+  ["npm test", /{ run: npm test }/],
+])("a check that would not do what it says stops the start: %j", (check, said) => {
+  expect(() => agent({ name: "a", model: scriptedModel([]), done: [check] })).toThrow(said);
 });
 
 describe("output", () => {

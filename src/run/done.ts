@@ -1,4 +1,3 @@
-import { resolve } from "node:path";
 import { z } from "zod";
 import { argvShape, envShape } from "../base/command.js";
 import type { Duration } from "../base/duration.js";
@@ -7,7 +6,7 @@ import { clone, type Json, type JsonObject, tryParse } from "../base/json.js";
 import { folderAt } from "../base/paths.js";
 import { maskSecrets } from "../base/secrets.js";
 import { callable, duration, fields, oneOrMore, parseShape, words } from "../base/shape.js";
-import { pathFrom, type Source } from "../base/source.js";
+import type { Source } from "../base/source.js";
 import { sentence } from "../base/words.js";
 import type { Finding } from "../controls/consult.js";
 import { Namespace } from "../controls/expression.js";
@@ -16,10 +15,10 @@ import { type Facts, Situation } from "../controls/situation.js";
 import type { Scope } from "../controls/types.js";
 import { schemaShape } from "../gate/registry.js";
 import type { Schema } from "../gate/tool.js";
-import { jsonSchemaOf, outputValidator } from "../gate/validator.js";
+import { checkKeywords, jsonSchemaOf, outputValidator } from "../gate/validator.js";
 import type { CheckResult } from "../journal/events.js";
 import { unfenced } from "./judge.js";
-import { type Protection, protection } from "./protection.js";
+import { type Protection, protectionsAt } from "./protection.js";
 
 /** Only `true` passes. Text fails, and tells the model why. `scope.text` is the model's answer. */
 export type DoneFunction = (scope: Scope) => boolean | string | Promise<boolean | string>;
@@ -91,6 +90,8 @@ const checkShape = z.preprocess(
 const COMMAND_TIME = 600_000;
 
 export function compileDone(source: Source, vars: JsonObject, toolTime: number): DoneRule {
+  if (typeof source.value === "string")
+    throw invalid([source.problem([], `A done check needs its kind: { run: ${source.value} }.`)]);
   const definition = parseShape(checkShape, source);
   const { expr, check, run: argv, cwd, env, output, judge, protect = [], timeout } = definition;
   const [kind = "protect", second] = KINDS.filter((key) => definition[key] !== undefined);
@@ -144,21 +145,11 @@ export function compileDone(source: Source, vars: JsonObject, toolTime: number):
   return {
     name,
     kind,
-    protections: protect.map((pattern, index) => protectionAt(source, pattern, index)),
+    protections: protectionsAt(source, protect, command?.cwd),
     schema: typed?.schema,
     record: forJournal({ ...definition, output: typed?.schema }),
     objection,
   };
-}
-
-function protectionAt(source: Source, pattern: string, index: number): Protection {
-  const from = resolve(pathFrom(source, "."));
-  const made = protection(pattern, from);
-  if (!pattern.startsWith("!") && Object.keys(made.hashes()).length > 0) return made;
-  const cause = `"${pattern}" matches no file, so it would protect nothing.`;
-  throw invalid([
-    source.problem(["protect", index], `${cause} Write it from ${from}, not from "cwd".`),
-  ]);
 }
 
 function typedAnswer(
@@ -166,6 +157,7 @@ function typedAnswer(
   source: Source,
 ): { schema: JsonObject; complaintAbout(answer: string): Promise<string | undefined> } {
   try {
+    checkKeywords(output);
     const validate = outputValidator(output);
     const { $schema, ...schema } = jsonSchemaOf(output);
     return {

@@ -150,7 +150,7 @@ async function driveOwned(
     drains,
     onText,
     onSubEvent,
-    prompt: new Prompt(plan.instructions, plan.portions),
+    prompt: new Prompt(plan.instructions, plan.offload ? plan.portions : undefined),
     repetition: plan.loopDetection ? new Repetition() : undefined,
     reconciled: new Set(),
     startedAt: Date.now(),

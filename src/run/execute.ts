@@ -57,7 +57,8 @@ export async function execute(run: Run, batch: readonly Intended[]): Promise<voi
     const allowed = tool.effect === "read" ? Math.min(timeout, timeLeft(run)) : timeout;
     const pending = within(allowed, stopper, (deadline) => {
       const context = toolContext(state, intended.intent, deadline);
-      if (tool.isReader) Object.assign(context, { results: state.view.results });
+      if (tool.isReader)
+        Object.assign(context, { results: state.view.results, bytes: run.plan.portions.result });
       return tool.implementation.run(value, context);
     });
     return { intended, pending, timeout, isOwnTimeout: allowed === timeout };

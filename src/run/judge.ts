@@ -39,7 +39,8 @@ export async function askJudge(
     throw new Error(`what is to be judged does not fit context.window (${advisers.window})`);
   const reply = await withRetries(request, advisers, call.signal);
   call.onUsage(usageOf(reply.usage, advisers.price));
-  const { answer, reason = "" } = answerIn(wordsOf(reply));
+  const { answer: word, reason = "" } = answerIn(wordsOf(reply));
+  const answer = `${word}`.trim().toLowerCase().replace(/\.$/, "");
   if (reply.finish !== "stop" || (answer !== "yes" && answer !== "no"))
     throw new Error("the judge gave no clear yes or no");
   return { holds: answer === "yes", why: shorten(`${reason}`, 1000) };
@@ -64,7 +65,7 @@ async function withRetries(
 /** A provider that cannot constrain the reply may give a bare word, or JSON in a code block. */
 function answerIn(text: string): JsonObject {
   const parsed = tryParse(unfenced(text));
-  return isObject(parsed) ? parsed : { answer: text.trim().toLowerCase().replace(/\.$/, "") };
+  return isObject(parsed) ? parsed : { answer: text };
 }
 
 export function unfenced(text: string): string {

@@ -1,8 +1,11 @@
 import { hash } from "node:crypto";
 import { readFileSync, statSync } from "node:fs";
-import { resolve } from "node:path";
+import { basename, resolve } from "node:path";
 import picomatch from "picomatch";
+import { invalid } from "../base/errors.js";
+import { isGlob, NEGATION_MEND, pathMatcher } from "../base/globs.js";
 import { isInside, pathWithin, walk, whereItLeads } from "../base/paths.js";
+import { pathFrom, type Source } from "../base/source.js";
 
 export interface Protection {
   readonly pattern: string;
@@ -16,7 +19,7 @@ export interface Protection {
 export function protection(pattern: string, from: string): Protection {
   const { base, glob } = picomatch.scan(pattern, { unescape: true });
   const root = resolve(from, base);
-  const matches = glob ? picomatch(glob, { dot: true }) : () => true;
+  const matches = glob ? pathMatcher([glob]) : () => true;
   // Settled now, so that swapping the folder for a link does not move the protection.
   const roots = [root, whereItLeads(root)];
   const covers = (path: string): boolean =>
@@ -25,12 +28,44 @@ export function protection(pattern: string, from: string): Protection {
     pattern,
     covers,
     hashes() {
-      const isFolder = statSync(root, { throwIfNoEntry: false })?.isDirectory();
-      const paths = isFolder ? [...walk(root)].map(({ path }) => path).filter(covers) : [root];
-      const files = paths.filter((path) => statSync(path, { throwIfNoEntry: false })?.isFile());
+      const files = filesAt(root, covers, new Set());
       return Object.fromEntries(
         files.map((path) => [pathWithin(from, path), hash("sha256", readFileSync(path))]),
       );
     },
   };
+}
+
+/** A covered link to a folder is followed, as a test runner would follow it. */
+function filesAt(path: string, covers: Protection["covers"], seen: Set<string>): string[] {
+  const stats = statSync(path, { throwIfNoEntry: false });
+  if (!stats?.isDirectory()) return stats?.isFile() ? [path] : [];
+  const real = whereItLeads(path);
+  if (seen.has(real)) return [];
+  seen.add(real);
+  return [...walk(path)].flatMap((found) =>
+    covers(found.path) ? filesAt(found.path, covers, seen) : [],
+  );
+}
+
+/** The protections of one done check, whose command, if it has one, runs in `cwd`. */
+export function protectionsAt(source: Source, patterns: string[], cwd?: string): Protection[] {
+  const from = resolve(pathFrom(source, "."));
+  const isMet = (pattern: string, folder = from): boolean =>
+    Object.keys(protection(pattern, folder).hashes()).length > 0;
+  const objection = (pattern: string): string | undefined => {
+    if (pattern.startsWith("!")) return `"${pattern}" cannot be negated. ${NEGATION_MEND}`;
+    if (isMet(pattern)) return undefined;
+    const cause = `"${pattern}" matches no file, so it would protect nothing.`;
+    if (cwd && isMet(pattern, cwd)) return `${cause} Write it from ${from}, not from "cwd".`;
+    // Such as a settings file that the test runner would obey if someone made it.
+    const isToStayAbsent =
+      !isGlob(pattern) && basename(pattern).includes(".") && patterns.some((other) => isMet(other));
+    return isToStayAbsent ? undefined : `${cause} Write it from ${from}.`;
+  };
+  return patterns.map((pattern, index) => {
+    const message = objection(pattern);
+    if (message) throw invalid([source.problem(["protect", index], message)]);
+    return protection(pattern, from);
+  });
 }

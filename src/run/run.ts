@@ -35,8 +35,8 @@ export interface Plan {
   readonly window: number | undefined;
   /** The tokens of the window to keep for a reply. */
   readonly replyTokens: number | undefined;
-  /** Absent if nothing is offloaded. */
-  readonly portions: Portions | undefined;
+  readonly portions: Portions;
+  readonly offload: boolean;
   readonly compaction: boolean;
   readonly price: Price | undefined;
   readonly loopDetection: boolean;

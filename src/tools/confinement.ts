@@ -1,6 +1,7 @@
-import { statSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import { resolve } from "node:path";
-import { isInside, pathWithin, whereItLeads } from "../base/paths.js";
+import { type NameMatcher, pathMatcher } from "../base/globs.js";
+import { GENERATED, isInside, pathWithin, whereItLeads } from "../base/paths.js";
 import { Forbidden } from "../gate/traits.js";
 import type { Protection } from "../run/protection.js";
 
@@ -19,8 +20,10 @@ export class Confinement {
   readonly root: string;
   readonly #typedRoot: string;
   readonly #offLimits: OffLimits;
+  readonly #isExcluded: NameMatcher;
 
-  constructor(root: string, offLimits: OffLimits) {
+  constructor(root: string, exclude: readonly string[], offLimits: OffLimits) {
+    this.#isExcluded = pathMatcher(exclude);
     this.#typedRoot = root;
     this.root = whereItLeads(root);
     this.#offLimits = offLimits;
@@ -37,11 +40,24 @@ export class Confinement {
     const real = whereItLeads(typed);
     if (!isInside(this.root, real)) throw outside(real);
     if (this.ownFiles()(real)) throw new Forbidden(`${given} is one of the agent's own files.`);
+    if ([typed, real].some((path) => this.excludes(path)))
+      throw new Forbidden(`${given} is excluded from the workspace.`);
+    if (access === "read") return real;
+    if (given.endsWith("/")) throw new Forbidden(`${given} names a folder. Name a file in it.`);
+    // What is in these decides how the tests run, and is not hashed.
+    const generated = this.nameOf(real)
+      .split("/")
+      .find((name) => GENERATED.includes(name.toLowerCase()));
+    if (generated) throw new Forbidden(`${given} is in ${generated}, which is not to be edited.`);
     const isProtected = ({ covers }: Protection): boolean => covers(typed) || covers(real);
-    if (access === "write" && this.#offLimits.protections.some(isProtected)) {
+    if (this.#offLimits.protections.some(isProtected)) {
       throw new Forbidden(`${given} is protected: it decides whether the task is done.`);
     }
     return real;
+  }
+
+  excludes(path: string): boolean {
+    return this.#isExcluded(this.nameOf(path));
   }
 
   /** How a real path is shown, to the model and to controls. */
@@ -58,6 +74,6 @@ export class Confinement {
 }
 
 function identityOf(path: string): string | undefined {
-  const stats = statSync(path, { bigint: true, throwIfNoEntry: false });
+  const stats = existsSync(path) ? statSync(path, { bigint: true }) : undefined;
   return stats && `${stats.dev} ${stats.ino}`;
 }

@@ -1,4 +1,4 @@
-import { createReadStream, statSync } from "node:fs";
+import { createReadStream, existsSync, statSync } from "node:fs";
 import { createInterface } from "node:readline";
 import { walk } from "../base/paths.js";
 import { shorten } from "../base/words.js";
@@ -18,7 +18,8 @@ export function readingTools(confinement: Confinement): Tool<never>[] {
     if (!statOf(real, path).isDirectory()) return yield real;
     const isOwn = confinement.ownFiles();
     for (const found of walk(real))
-      if (found.entry.isFile() && !isOwn(found.path)) yield found.path;
+      if (found.entry.isFile() && !isOwn(found.path) && !confinement.excludes(found.path))
+        yield found.path;
   };
 
   const read = tool({
@@ -34,7 +35,9 @@ export function readingTools(confinement: Confinement): Tool<never>[] {
       },
       required: ["path"],
     },
-    async run({ path, offset = 1, limit = Infinity }, { signal }) {
+    async run({ path, offset = 1, limit = Infinity }, { signal, callId }) {
+      // A control that was given only the start of a file would pass the rest unread.
+      const most = callId.startsWith("lookup") ? Infinity : MOST_CHARACTERS;
       const real = confinement.locate(path, "read");
       if (!statOf(real, path).isFile()) throw new Error(`${path} is not a file. Use list_files.`);
       const lines: string[] = [];
@@ -43,7 +46,7 @@ export function readingTools(confinement: Confinement): Tool<never>[] {
         if (line.includes("\0")) throw new Error(`${path} is not a text file.`);
         if (++number < offset) continue;
         size += line.length + 1;
-        if (lines.length >= limit || (size > MOST_CHARACTERS && lines.length > 0))
+        if (lines.length >= limit || (size > most && lines.length > 0))
           return `${lines.join("\n")}\n[There is more. Go on with offset ${number}.]`;
         lines.push(line);
       }
@@ -97,9 +100,8 @@ export function readingTools(confinement: Confinement): Tool<never>[] {
 }
 
 export function statOf(real: string, path: string): NonNullable<ReturnType<typeof statSync>> {
-  const stats = statSync(real, { throwIfNoEntry: false });
-  if (!stats) throw new Error(`There is no ${path}. Use list_files.`);
-  return stats;
+  if (!existsSync(real)) throw new Error(`There is no ${path}. Use list_files.`);
+  return statSync(real);
 }
 
 async function* linesOf(file: string, signal: AbortSignal): AsyncGenerator<string> {

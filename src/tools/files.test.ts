@@ -134,10 +134,10 @@ test("an edit needs one match, and keeps a BOM and CRLF", async () => {
 });
 
 test("a control sees one name for a file, however the model spells it", async () => {
-  const { root, tell } = workspace({ "ws/.env": "KEY" });
-  symlinkSync(".env", join(root, "alias"));
-  const controls = [{ name: "env", when: 'args.path == ".env"', deny: "Not that." }];
-  const paths = ["./.env", "x/../.env", "alias", join(root, ".env")];
+  const { root, tell } = workspace({ "ws/vault.txt": "KEY" });
+  symlinkSync("vault.txt", join(root, "alias"));
+  const controls = [{ name: "env", when: 'args.path == "vault.txt"', deny: "Not that." }];
+  const paths = ["./vault.txt", "x/../vault.txt", "alias", join(root, "vault.txt")];
   const heard = await tell(
     paths.map((path) => call("read_file", { path })),
     { controls },
@@ -224,4 +224,35 @@ test("a root that is not there stops the start", () => {
   const root = join(folder(), "nowhere");
   expect(() => scripted([], { tools: [{ files: { root } }] })).toThrow(/There is no folder/);
   expect(existsSync(root)).toBe(false);
+});
+
+test("excluded files are not listed, searched, read or written", async () => {
+  const { tell } = workspace({ "ws/.env": "KEY=two", "ws/app/.env.local": "KEY=two" });
+  const excluded = expect.stringMatching(/^Denied.*is excluded/);
+  expect(
+    await tell([
+      call("list_files"),
+      call("search_files", { pattern: "two" }),
+      call("read_file", { path: "app/../.env" }),
+      call("write_file", { path: "app/.env.local", content: "" }),
+    ]),
+  ).toEqual(["a.txt", "a.txt:2: two", excluded, excluded]);
+});
+
+test.each([
+  ["write_file", { path: "node_modules/runner/cli.js", content: "" }, /not to be edited/],
+  ["write_file", { path: ".git/config", content: "" }, /not to be edited/],
+  ["write_file", { path: "new/", content: "" }, /names a folder/],
+  ["read_file", { path: "a.txt/x" }, /There is no a\.txt\/x/],
+])("%s with %j says why not", async (tool, args, said) => {
+  expect((await workspace().tell([call(tool, args)]))[0]).toMatch(said);
+});
+
+test("a lookup reads the whole file", async () => {
+  const { tell } = workspace({ "ws/long.txt": `${"filler\n".repeat(5000)}DO NOT EDIT` });
+  const lookup = { old: { tool: "read_file", args: { path: "args.path" } } };
+  const when = 'old.contains("DO NOT EDIT")';
+  const controls = [{ name: "marked", tool: "write_file", lookup, when, deny: "Marked." }];
+  const [said] = await tell([call("write_file", { path: "long.txt", content: "" })], { controls });
+  expect(said).toMatch(/Marked/);
 });

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { folderAt } from "../base/paths.js";
-import { fields, parseShape, words } from "../base/shape.js";
+import { fields, namePattern, parseShape, words } from "../base/shape.js";
 import type { Source } from "../base/source.js";
 import type { Tool } from "../gate/tool.js";
 import { TRAITS, type Traits } from "../gate/traits.js";
@@ -12,13 +12,19 @@ export interface FilesOptions {
   root: string;
   /** Adds `write_file` and `edit_file`. Default: false. */
   write?: boolean;
+  /** Globs from the root, for what is neither listed, read nor written. Default: `.env` files. */
+  exclude?: readonly string[];
 }
 
-const filesShape = fields({ root: words, write: z.boolean().default(false) });
+const filesShape = fields({
+  root: words,
+  write: z.boolean().default(false),
+  exclude: z.array(namePattern).default(["**/.env", "**/.env.*"]),
+});
 
 export function fileTools(source: Source, offLimits: OffLimits): Tool<never>[] {
-  const { root, write } = parseShape(filesShape, source);
-  const confinement = new Confinement(folderAt(source, "root", root), offLimits);
+  const { root, write, exclude } = parseShape(filesShape, source);
+  const confinement = new Confinement(folderAt(source, "root", root), exclude, offLimits);
   // Controls see the path with its links and dots resolved, so one file gets one verdict.
   const confined = (tools: Tool<never>[], access: Access): Tool<never>[] => {
     const admit: Traits["admit"] = (args) => ({

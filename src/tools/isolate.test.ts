@@ -8,6 +8,7 @@ export default [
   { name: "where", input, run: (args, { actor }) => ({ isMainThread, args, actor }) },
   { name: "spin", input, effect: "read", timeout: 300, isolate: true, run() { for (;;); } },
   { name: "throw", input, run() { throw new Error("no luck"); } },
+  { name: "url", input, run: () => [new URL("http://a.example/b"), new Set([1n])] },
   { name: "exit", input, run: () => process.exit(7) },
   { name: "pay", input, timeout: "2s", run() { for (;;); }, reconcile: () => ({ result: isMainThread }) },
 ];`;
@@ -21,6 +22,7 @@ test.each([
   ["where", { isolate: true }, '{"isMainThread":false,"args":{"n":1},"actor":{"id":"u"}}'],
   ["spin", {}, "The tool timed out after 300ms."],
   ["throw", { isolate: true }, "The tool failed: no luck"],
+  ["url", { isolate: true }, '["http://a.example/b",[1]]'],
   ["pay", { isolate: true }, "false"],
 ])("%s with %j", async (tool, entry, said) => {
   const { agent, heard } = calling(tool, entry);

@@ -1,6 +1,7 @@
 import { Worker } from "node:worker_threads";
 import { onGiveUp } from "../base/deadline.js";
 import { messageOf } from "../base/errors.js";
+import { keepContents } from "../base/json.js";
 import type { Tool, ToolContext } from "../gate/tool.js";
 import { OutcomeUnknown } from "../gate/traits.js";
 
@@ -11,11 +12,7 @@ const THREAD = `
   try {
     const tool = (await import(url)).default[index];
     const value = await tool[method](args, { ...context, signal: new AbortController().signal });
-    try {
-      parentPort.postMessage({ value });
-    } catch {
-      parentPort.postMessage({ value: JSON.parse(JSON.stringify(value) ?? "null") });
-    }
+    parentPort.postMessage({ value: JSON.parse(JSON.stringify(value, ${keepContents}) ?? "null") });
   } catch (error) {
     parentPort.postMessage({ error: String(error?.message ?? error) });
   }`;

@@ -165,3 +165,9 @@ test("a server that does not start is named with its line and what it said", asy
     stderr: expect.stringMatching(/^agent.yaml:4:.*crm cannot be used.*CRM_URL is not set/s),
   });
 });
+
+test("an effect for a tool that the server does not have stops the start", async () => {
+  const effects = { shop_lookup: "write", "*": "read" };
+  const { agent } = scripted([], { tools: [server("shop", { effects })] });
+  await expect(agent.run("Go")).rejects.toThrow(/no tool "shop_lookup"/);
+});

@@ -8,7 +8,7 @@ import { folderAt } from "../base/paths.js";
 import { maskSecrets } from "../base/secrets.js";
 import { duration, fields, namePattern, parseShape, words } from "../base/shape.js";
 import type { Source } from "../base/source.js";
-import { sentence } from "../base/words.js";
+import { sentence, suggest } from "../base/words.js";
 import { identifier } from "../controls/shapes.js";
 import type { Effect, Tool } from "../gate/tool.js";
 import { ToolFailure, TRAITS } from "../gate/traits.js";
@@ -60,9 +60,18 @@ export async function mcpTools(
   onOpen(() => connection.close());
   const listed = await connection.list().catch((error: unknown) => {
     const cause = sentence(`The MCP server ${server} cannot be used: ${messageOf(error)}`);
-    const mend = url ? "Check that it is running at that URL." : "Try its command by hand.";
+    const mend = url
+      ? 'Check that it is running at that URL, and any key in "headers".'
+      : 'Try its command by hand. "command" is the program alone, and the rest goes in "args".';
     throw invalid([source.problem([], maskSecrets(`${cause} ${mend}`))]);
   });
+  const names = listed.map(({ name }) => name);
+  // A tool that one key misses could fall to a later "*: read".
+  const stray = Object.keys(settings.effects).find((glob) => !names.some(nameMatcher([glob])));
+  if (stray !== undefined) {
+    const message = `The server ${server} has no tool "${stray}". ${suggest(stray, names)}`;
+    throw invalid([source.problem(["effects", stray], message)]);
+  }
   return listed.map((definition) => ({
     name: `${server}_${definition.name}`,
     description: definition.description,

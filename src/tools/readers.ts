@@ -6,8 +6,8 @@ import { TRAITS } from "../gate/traits.js";
 
 const AROUND = 120;
 
-/** The tools that read a result by its handle. Neither returns more than about `bytes`. */
-export function readerTools(bytes: number): Tool<never>[] {
+/** The tools that read a result by its handle. */
+export function readerTools(): Tool<never>[] {
   const read = tool({
     name: READERS.read,
     description: "Read part of an earlier result, by its handle.",
@@ -21,8 +21,8 @@ export function readerTools(bytes: number): Tool<never>[] {
       },
       required: ["handle"],
     },
-    run({ handle, offset = 0, length = bytes }, context) {
-      const text = textAt(handle, context);
+    run({ handle, offset = 0, length = Infinity }, context) {
+      const { text, bytes } = textAt(handle, context);
       if (offset >= text.length) return `[The result has ${text.length} characters.]`;
       const part = firstBytes(text.slice(offset, offset + length), bytes);
       const end = offset + part.length;
@@ -45,7 +45,7 @@ export function readerTools(bytes: number): Tool<never>[] {
       required: ["handle", "query"],
     },
     run({ handle, query }, context) {
-      const text = textAt(handle, context);
+      const { text, bytes } = textAt(handle, context);
       const literal = new RegExp(query.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "gi");
       let found = "";
       for (let match = literal.exec(text); match; match = literal.exec(text)) {
@@ -64,9 +64,10 @@ export function readerTools(bytes: number): Tool<never>[] {
   return [read, search].map((reader) => ({ ...reader, [TRAITS]: { isReader: true } }));
 }
 
-/** The loop gives a reader its run's results, and only as they passed the gate. */
-function textAt(handle: string, context: ToolContext): string {
-  const result = (context as { results?: ReadonlyMap<string, Kept> }).results?.get(handle);
+/** The loop gives a reader its run's results as they passed the gate, and the most it may return. */
+function textAt(handle: string, context: ToolContext): { text: string; bytes: number } {
+  const { results, bytes = 0 } = context as { results?: ReadonlyMap<string, Kept>; bytes?: number };
+  const result = results?.get(handle);
   if (!result) throw new Error(`There is no result with the handle "${handle}". Copy it exactly.`);
-  return result.text;
+  return { text: result.text, bytes };
 }
