@@ -1,7 +1,8 @@
-// npm run bench [-- memory sqlite resume postgres]
+// npm run bench [-- memory sqlite resume decisions history detection postgres]
 import { spawnSync } from "node:child_process";
 import { cpus } from "node:os";
 import { fileURLToPath } from "node:url";
+import { TEXTS } from "./policies.mjs";
 import { race } from "./race.mjs";
 
 const whole = (number) => Math.round(number).toLocaleString("en");
@@ -79,6 +80,63 @@ const TABLES = {
       sizes.map((steps) => [whole(steps), whole(reins[steps].ms)]),
     );
     ratio("10,000 steps to 1,000", reins[10_000].ms / reins[1000].ms, { most: 12 });
+  },
+
+  async decisions() {
+    const sizes = [100, 1];
+    const contestants = ["gate", "cedar"];
+    const { gate, cedar } = await race("decide", { contestants, sizes, warmUps: 5, rounds: 15 });
+    const row = (name, result) => [
+      name,
+      ...sizes.map((tools) => (result[tools].ms * 1000).toFixed(1)),
+    ];
+    table(
+      "A decision under 1,000 controls, µs",
+      ["", "Over 100 tools", "On one tool"],
+      [row("Reins", gate), row("Cedar, parsed in advance", cedar)],
+    );
+    ratio("Times faster over 100 tools", cedar[100].ms / gate[100].ms, { least: 100 });
+    ratio("Times faster on one tool", cedar[1].ms / gate[1].ms, { least: 10 });
+  },
+
+  async history() {
+    const sizes = [10, 10_000];
+    const { gate } = await race("history", {
+      contestants: ["gate"],
+      sizes,
+      warmUps: 3,
+      rounds: 11,
+    });
+    table(
+      "A decision under a history rule",
+      ["At call", "µs"],
+      sizes.map((calls) => [whole(calls), (gate[calls].ms * 1000).toFixed(1)]),
+    );
+    ratio("Call 10,000 to call 10", gate[10_000].ms / gate[10].ms, { most: 2 });
+  },
+
+  async detection() {
+    const sizes = [100_000, 1_000_000];
+    const rows = [];
+    for (const name of Object.keys(TEXTS)) {
+      const { gate } = await race(`redact ${name}`, {
+        contestants: ["gate"],
+        sizes,
+        warmUps: 2,
+        rounds: 7,
+      });
+      rows.push([name, ...sizes.map((size) => gate[size].ms)]);
+    }
+    table(
+      "Redaction, ms",
+      ["Text", "100 kB", "1 MB", "Ratio"],
+      rows.map(([name, short, long]) => [
+        name,
+        ...[short, long, long / short].map((n) => n.toFixed(1)),
+      ]),
+    );
+    const worst = Math.max(...rows.map(([, short, long]) => long / short));
+    ratio("Ten times the text, at worst", worst, { most: 12 });
   },
 
   async postgres() {

@@ -2,7 +2,8 @@
 const loading = import(`./contestants/${process.argv[2]}.mjs`);
 
 process.on("message", async ({ event, steps }) => {
-  const measurement = await (await loading)[event]?.(steps);
+  const contestant = await loading;
+  const measurement = await (contestant.default ?? contestant)[event]?.(steps);
   if (event === "close") process.exit(0);
   process.send(measurement);
 });

@@ -17,6 +17,9 @@ export type {
   Control,
   Controls,
   ControlsDocument,
+  Functions,
+  ImportedControl,
+  Include,
   PastCall,
   Scope,
   Stage,
@@ -43,6 +46,7 @@ export type { DoneCheck } from "./run/done.js";
 export type { Limits, Price } from "./run/limits.js";
 export type { RunInfo } from "./run/run.js";
 export { openStore } from "./stores/open.js";
+export { type Detectable, detect } from "./text/detect.js";
 export type { CommandOptions } from "./tools/command.js";
 export type { FilesOptions } from "./tools/files.js";
 export type { McpOptions } from "./tools/mcp.js";

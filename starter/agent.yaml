@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../schemas/agent.json
 name: shop
 # Replies recorded from a small model, good for one task. For any other, name a live model here,
 # such as anthropic/claude-sonnet-4-5 or ollama/qwen3, or give one with --model.

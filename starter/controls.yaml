@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../schemas/controls.json
 vars: { maxPercent: 20 }
 controls:
   - name: max-discount

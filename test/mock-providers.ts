@@ -146,15 +146,16 @@ export const anthropic = (replies) => (body, response) => {
       must(Object(input) === input && !Array.isArray(input), "input must be an object");
     }
     const [{ signature, thinking }] = message.content;
+    const signed = replyFor(replies, messages.slice(0, index), "assistant")?.thinking ?? "";
     must(
-      uses.length === 0 || (signature === SIGNATURE && thinking === ""),
+      uses.length === 0 || (signature === SIGNATURE && thinking === signed),
       "invalid thinking signature",
     );
   }
 
-  const { text, calls = [], finish } = replyFor(replies, messages, "assistant");
+  const { text, calls = [], finish, thinking = "" } = replyFor(replies, messages, "assistant");
   const content = [
-    { type: "thinking", thinking: "", signature: SIGNATURE },
+    { type: "thinking", thinking, signature: SIGNATURE },
     ...(text ? [{ type: "text", text }] : []),
     ...calls.map(({ tool, args, id = "same" }) => ({
       type: "tool_use",
@@ -170,6 +171,7 @@ export const anthropic = (replies) => (body, response) => {
   const halves = {
     thinking: () => [
       { type: "thinking", thinking: "" },
+      { type: "thinking_delta", thinking },
       { type: "signature_delta", signature: SIGNATURE },
     ],
     text: (block) => [
@@ -184,10 +186,10 @@ export const anthropic = (replies) => (body, response) => {
   sendEvents(response, [
     { type: "message_start", message: { ...message, content: [] } },
     ...content.flatMap((block, index) => {
-      const [content_block, delta] = halves[block.type](block);
+      const [content_block, ...deltas] = halves[block.type](block);
       return [
         { type: "content_block_start", index, content_block },
-        { type: "content_block_delta", index, delta },
+        ...deltas.map((delta) => ({ type: "content_block_delta", index, delta })),
         { type: "content_block_stop", index },
       ];
     }),

@@ -4,6 +4,7 @@ import { nameMatcher } from "../base/globs.js";
 import { fields, namePattern, parseShape } from "../base/shape.js";
 import { codeSource, partOf } from "../base/source.js";
 import type { Consult } from "../controls/consult.js";
+import { LiveControls } from "../controls/live.js";
 import { loadControls } from "../controls/load.js";
 import { stepShape } from "../controls/shapes.js";
 import type { Controls, Step } from "../controls/types.js";
@@ -52,13 +53,10 @@ export function createGate(options: GateOptions): StepGate {
   const registry = tools && registerTools(itemsAt(source, "tools", tools));
   const model = definition.model === undefined ? undefined : modelOf({ source, definition });
   const advisers = { tools: registry?.tools ?? new Map(), model, limits };
-  const gate = new Gate({
-    controls: loadControls(partOf(source, ["controls"], controls), limits.fileBytes),
-    registry,
-    allows: nameMatcher(allow),
-    limits,
-    repair: true,
-  });
+  const live = new LiveControls((onFile) =>
+    loadControls(partOf(source, ["controls"], controls), { maxBytes: limits.fileBytes, onFile }),
+  );
+  const settings = { registry, allows: nameMatcher(allow), limits, repair: true };
   return {
     async check(step) {
       const stepSource = codeSource(step, "step");
@@ -77,6 +75,7 @@ export function createGate(options: GateOptions): StepGate {
         });
         return answerIn(answered);
       };
+      const gate = new Gate({ ...settings, controls: await live.refresh() });
       return checkStep(gate, parsed, { source: stepSource, agent, consult });
     },
   };

@@ -3,8 +3,11 @@ import { invalid, messageOf } from "../base/errors.js";
 import { canonical } from "../base/json.js";
 import { partOf, type Source } from "../base/source.js";
 import { ControlSet } from "../controls/control-set.js";
+import { LiveControls, type Load } from "../controls/live.js";
 import { duplicateNames, loadControls } from "../controls/load.js";
 import type { Origin } from "../journal/events.js";
+import type { Store } from "../journal/store.js";
+import { vaultKey } from "../journal/vault.js";
 import { fromLanguageModel } from "../models/language-model.js";
 import { modelNamed } from "../models/names.js";
 import { compileDone, type DoneRule } from "../run/done.js";
@@ -22,6 +25,8 @@ export interface Blueprint {
 /** What an agent and its sub-agents have in common. */
 export interface Household {
   readonly offLimits: OffLimits;
+  /** Absent if the agent is only being looked at. */
+  readonly store: Store | undefined;
   readonly closers: (() => Promise<void>)[];
   /** Gives the model that a definition names. */
   modelOf(blueprint: Blueprint): Model;
@@ -30,7 +35,7 @@ export interface Household {
 /** All of an agent but its tools, some of which take time to load. */
 export interface Draft extends Blueprint {
   model: Model;
-  controls: ControlSet;
+  controls: LiveControls;
   done: readonly DoneRule[];
   household: Household;
   parent: Draft | undefined;
@@ -66,14 +71,25 @@ export function draftOf(written: Blueprint, household: Household, parent?: Draft
   const lender = written.definition.model === undefined ? parent : undefined;
   const definition = lender ? withModelOf(lender, written) : written.definition;
   const model = lender?.model ?? household.modelOf(written);
-  const controls = controlsOf(written, parent);
+  const { own, protections } = household.offLimits;
+  const load: Load = (onFile) => {
+    const controls = controlsOf(written, parent, (path) => {
+      own.add(path);
+      onFile(path);
+    });
+    const keeps = controls.rules.some((rule) => rule.mode === "enforce" && rule.definition.keep);
+    if (keeps && household.store) vaultKey(household.store);
+    return controls;
+  };
+  const controls = new LiveControls(load, {
+    parent: parent?.controls,
+    isFrozen: !definition.harness.reload,
+  });
   const draft = { ...written, definition, model, controls, household, parent };
   checkBudgets(draft);
-  const done = doneOf(written, controls);
+  const done = doneOf(written, controls.current);
 
-  const { own, protections } = household.offLimits;
-  for (const file of [source.file, ...controls.groups.map((group) => group.file)])
-    if (file !== undefined) own.add(resolve(file));
+  if (source.file !== undefined) own.add(resolve(source.file));
   protections.push(...done.flatMap((rule) => rule.protections));
   return { ...draft, done };
 }
@@ -106,11 +122,15 @@ function hasCostLimit({ definition, parent }: Pick<Draft, "definition" | "parent
 }
 
 /** A parent's controls come last, so that no rewrite of the sub-agent's can undo one of theirs. */
-function controlsOf({ source, definition }: Blueprint, parent: Draft | undefined): ControlSet {
+function controlsOf(
+  { source, definition }: Blueprint,
+  parent: Draft | undefined,
+  onFile: (path: string) => void,
+): ControlSet {
   const written = partOf(source, ["controls"], definition.controls);
-  const own = loadControls(written, definition.limits.fileBytes);
+  const own = loadControls(written, { maxBytes: definition.limits.fileBytes, onFile });
   if (!parent) return own;
-  const { inherited } = parent.controls;
+  const { inherited } = parent.controls.current;
   const known = new Set(inherited.map(({ record }) => canonical(record)));
   // A record cannot tell two closures apart, so controls in code must be the very same objects.
   const objects = new Set(inherited.flatMap(({ rules }) => rules.map((rule) => rule.source.value)));

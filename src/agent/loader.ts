@@ -21,6 +21,7 @@ export function loaderFor(
 ): Loader {
   const household: Household = {
     offLimits: { own: new Set(filesOf(options.store)), protections: [] },
+    store: options.store,
     closers: [],
     modelOf: options.modelOf ?? modelOf,
   };

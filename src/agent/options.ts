@@ -30,6 +30,8 @@ export interface Harness {
   offload?: boolean;
   /** Shortens a conversation that outgrows the window. Default: true. */
   compaction?: boolean;
+  /** Takes in a change to a controls file before the next step. Default: true. */
+  reload?: boolean;
   /** Takes a reply that is only a tool call written as text for that call. Default: false. */
   recoverCalls?: boolean;
 }
@@ -70,7 +72,7 @@ export interface AgentOptions<Output extends Schema = Schema> {
   tools?: readonly ToolEntry[];
   /** Names or globs; `[]` means none. A function is asked on every start, resume and message. */
   allow?: readonly string[] | AllowFunction;
-  /** Loaded when the agent is made. A file that does not load throws. */
+  /** Loaded when the agent is made, which throws if they do not load, and again when a file changes. */
   controls?: Controls;
   done?: readonly DoneCheck[];
   /** The answer must be JSON that fits. A run that is `done` has it, parsed, as `value`. */
@@ -152,6 +154,7 @@ export const agentShape = fields({
     doneChecks: z.boolean().default(true),
     offload: z.boolean().default(true),
     compaction: z.boolean().default(true),
+    reload: z.boolean().default(true),
     recoverCalls: z.boolean().default(false),
   }).prefault({}),
   store: z

@@ -10,6 +10,7 @@ import { describeOutput } from "../context/observations.js";
 import { portionsFor } from "../context/offload.js";
 import { tokensOf, tokensOfTools } from "../context/tokens.js";
 import { specOf, wireName } from "../context/tool-specs.js";
+import type { ControlSet } from "../controls/control-set.js";
 import { Gate } from "../gate/gate.js";
 import { type Registry, register } from "../gate/registry.js";
 import type { Configuration } from "../journal/events.js";
@@ -40,17 +41,28 @@ export function buildPlan(draft: Draft, supplies: Supplies): Plan {
   const { limits, price, harness, allow } = definition;
   const window = definition.context?.window;
   const registry = registerTools(supplies.tools);
-  checkLookups(draft, registry);
   const formats = done.flatMap(({ schema }) => (schema ? describeOutput(schema) : []));
   const instructions = [definition.instructions, ...formats].filter(Boolean).join("\n\n");
-  const equipFor = outfitter(draft, registry, instructions);
   // To add a tool later costs the provider's cache, and to offer one in vain costs every request.
   const expectsHandles = supplies.isWordy || window !== undefined;
-  const fixed = typeof allow === "function" ? undefined : equipFor(allow, expectsHandles);
+  const fit = (set: ControlSet) => {
+    checkLookups(set, registry);
+    const equipFor = outfitter(draft, set, registry, instructions);
+    return {
+      equipFor,
+      fixed: typeof allow === "function" ? undefined : equipFor(allow, expectsHandles),
+    };
+  };
+  let fitted = fit(controls.current);
+  controls.vet = (set) => {
+    fitted = fit(set);
+  };
   const replyTokens = definition.modelSettings?.maxOutputTokens;
-  const preamble = tokensOf(instructions) + (fixed ?? equipFor(["*"], true)).specTokens;
+  const preamble =
+    tokensOf(instructions) + (fitted.fixed ?? fitted.equipFor(["*"], true)).specTokens;
   const advisers = { tools: registry.tools, model, price, window, limits };
-  const inherited = new Set(controls.rules.flatMap((rule) => (rule.isInherited ? rule.name : [])));
+  const isInherited = (control: string): boolean =>
+    controls.current.rules.some((rule) => rule.isInherited && rule.name === control);
   return {
     agent: definition.name,
     model,
@@ -71,8 +83,10 @@ export function buildPlan(draft: Draft, supplies: Supplies): Plan {
     loopDetection: harness.loopDetection,
     recoverCalls: harness.recoverCalls,
     advisersOf: (control) =>
-      (inherited.has(control) && supplies.parent?.advisersOf(control)) || advisers,
+      (supplies.parent && isInherited(control) && supplies.parent.advisersOf(control)) || advisers,
     async equip(run, withReaders = false) {
+      await controls.refresh();
+      const { fixed, equipFor } = fitted;
       if (fixed && (expectsHandles || !withReaders)) return fixed;
       const patterns = typeof allow === "function" ? await allowedFor(run, allow) : allow;
       return equipFor(patterns, expectsHandles || withReaders);
@@ -82,7 +96,8 @@ export function buildPlan(draft: Draft, supplies: Supplies): Plan {
 
 /** Makes the equipment for a run that is allowed the tools which match `patterns`. */
 function outfitter(
-  { definition, model, origin, controls, done }: Draft,
+  { definition, model, origin, done }: Draft,
+  controls: ControlSet,
   registry: Registry,
   instructions: string,
 ): (patterns: readonly string[], withReaders: boolean) => Equipment {
@@ -125,7 +140,7 @@ function outfitter(
 }
 
 /** One controls file may serve several agents, so a rule that cannot apply here is let be. */
-function checkLookups({ controls }: Draft, { tools }: Registry): void {
+function checkLookups(controls: ControlSet, { tools }: Registry): void {
   const problems = controls.rules.flatMap(({ mode, isInherited, covers, lookups, source }) => {
     if (lookups.length === 0 || mode === "off" || isInherited) return [];
     if (![...tools.values()].some(({ name, mcp }) => covers(name, mcp))) return [];

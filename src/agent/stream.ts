@@ -1,7 +1,8 @@
 import { EventEmitter, on } from "node:events";
-import { type StreamItem, withText } from "../journal/follow.js";
+import { itemsOf, type StreamItem } from "../journal/follow.js";
 import type { Outcome } from "../journal/outcome.js";
 import type { DriveRequest } from "../run/drive.js";
+import { chatResponse } from "./chat-response.js";
 
 /**
  * A run's events as they are committed, with its guarded text. Show people only the `text` items:
@@ -10,6 +11,11 @@ import type { DriveRequest } from "../run/drive.js";
 export interface RunStream<Value = never> extends AsyncIterable<StreamItem> {
   readonly runId: string;
   readonly outcome: Promise<Outcome<Value>>;
+  /**
+   * For the AI SDK's chat client: the guarded text, with `runId` and `status` as the message's
+   * metadata, and nothing else. It reads the stream, so use it in place of iterating.
+   */
+  toResponse(init?: ResponseInit): Response;
 }
 
 export type Listener = Pick<DriveRequest, "onEvent" | "onText">;
@@ -24,7 +30,7 @@ export function listenerFor(emit: (item: StreamItem) => void): Listener {
     },
     onEvent(event) {
       // A copy as the store holds it, so that a reader cannot reach into the run's state.
-      for (const item of withText(JSON.parse(JSON.stringify(event)), shown)) emit(item);
+      for (const item of itemsOf(JSON.parse(JSON.stringify(event)), shown)) emit(item);
       shown = "";
     },
   };
@@ -39,12 +45,14 @@ export function streamOf(
   const outcome = start(listenerFor((item) => emitter.emit("item", item)));
   const end = (): boolean => emitter.emit("end");
   outcome.then(end, end);
-  return {
+  const stream: RunStream = {
     runId,
     outcome,
+    toResponse: (init) => chatResponse(stream, init),
     async *[Symbol.asyncIterator]() {
       for await (const [item] of items) yield item as StreamItem;
       await outcome;
     },
   };
+  return stream;
 }

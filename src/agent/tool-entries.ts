@@ -30,7 +30,7 @@ const EXAMPLES = {
   mcp: "{ name: crm, command: node, args: [crm.js] }",
 };
 
-const moduleShape = fields({ module: words, isolate: z.boolean().default(false) });
+export const moduleShape = fields({ module: words, isolate: z.boolean().default(false) });
 const anyKindShape = fields(Object.fromEntries(KINDS.map((key) => [key, z.unknown().optional()])));
 
 export function entryAt(source: Source, draft: Draft): Entry {

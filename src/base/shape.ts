@@ -8,7 +8,7 @@ import type { Source } from "./source.js";
 import { sentence, shorten, suggest } from "./words.js";
 
 /**
- * An object with exactly these keys. `planned` lists keys that are refused by name: ignoring a
+ * An object with exactly these keys. `planned` lists keys that are not implemented, and are refused by name: ignoring a
  * rule that its author believes to be in force would be worse than not starting.
  */
 export function fields<Shape extends z.ZodRawShape>(
@@ -26,11 +26,15 @@ export function fields<Shape extends z.ZodRawShape>(
 }
 
 export function oneOrMore<Item extends z.ZodType>(item: Item): z.ZodType<z.output<Item>[]> {
-  return z.preprocess((value) => (Array.isArray(value) ? value : [value]), z.array(item).min(1));
+  return z
+    .preprocess((value) => (Array.isArray(value) ? value : [value]), z.array(item).min(1))
+    .meta({ oneOrMore: true });
 }
 
 export function callable<Fn>(): z.ZodType<Fn> {
-  return z.custom<Fn>((value) => typeof value === "function", "must be a function");
+  return z
+    .custom<Fn>((value) => typeof value === "function", "must be a function")
+    .meta({ not: {} });
 }
 
 export const words = z.string().regex(/\S/, "must not be empty");
@@ -45,7 +49,8 @@ export const duration = z
     (value) => ["string", "number"].includes(typeof value) && toMilliseconds(value as Duration),
     `is not a duration. ${DURATION_MEND}`,
   )
-  .transform((value) => toMilliseconds(value) as number);
+  .transform((value) => toMilliseconds(value) as number)
+  .meta({ type: ["string", "number"], description: "A duration, such as 500ms, 60s, 2h or 1d" });
 
 /** Parses `source`, or throws every problem that it has. */
 export function parseShape<T>(shape: z.ZodType<T>, source: Source): T {

@@ -1,7 +1,9 @@
 import { invalid } from "../base/errors.js";
 import { parseShape } from "../base/shape.js";
-import { readSource } from "../base/source.js";
+import { readSource, type Source } from "../base/source.js";
 import { count } from "../base/words.js";
+import type { ControlSet } from "../controls/control-set.js";
+import { pathOf } from "../controls/documents.js";
 import { loadControls } from "../controls/load.js";
 import { stepShape } from "../controls/shapes.js";
 import { Gate } from "../gate/gate.js";
@@ -11,6 +13,14 @@ import { misfits } from "../lab/fit.js";
 import { limitsShape } from "../run/limits.js";
 import { planWithoutModel } from "./inspect.js";
 import type { Invocation } from "./invocation.js";
+
+/** A controls file or a pack that is named on the command line. */
+export function controlsIn(file: string, maxBytes?: number): ControlSet {
+  const source: Source = { value: file, problem: (_path, message) => ({ message }) };
+  if ("model" in Object(readSource(pathOf(file, source), { maxBytes }).value))
+    throw invalid([{ message: `${file} is an agent file. Name its controls file instead.` }]);
+  return loadControls(source, { maxBytes });
+}
 
 export async function check(
   invocation: Invocation,
@@ -22,14 +32,7 @@ export async function check(
     flags.agent === undefined ? undefined : await planWithoutModel(invocation, flags.agent);
   const limits = plan?.limits ?? limitsShape.parse(undefined);
   const agent = plan?.agent ?? "";
-  if ("model" in Object(readSource(file, { maxBytes: limits.fileBytes }).value)) {
-    const mend = "Check its controls with: reins check CONTROLS --agent AGENT";
-    throw invalid([{ message: `${file} is an agent file. ${mend}` }]);
-  }
-  const controls = loadControls(
-    { value: file, problem: (_path, message) => ({ message }) },
-    limits.fileBytes,
-  );
+  const controls = controlsIn(file, limits.fileBytes);
 
   if (flags.step !== undefined) {
     const source = readSource(flags.step);

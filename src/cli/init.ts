@@ -1,11 +1,12 @@
-import { cpSync, existsSync, readdirSync } from "node:fs";
-import { join } from "node:path";
+import { cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join, relative } from "node:path";
 import { fileURLToPath } from "node:url";
 import { messageOf, ReinsError } from "../base/errors.js";
 import type { Invocation } from "./invocation.js";
 import { quoted } from "./terminal.js";
 
 const STARTER = fileURLToPath(new URL("../../starter", import.meta.url));
+const SCHEMAS = fileURLToPath(new URL("../../schemas", import.meta.url));
 /** The request that the starter's recording answers. */
 const TASK = "Give a discount of 50 percent on order A-1001";
 
@@ -20,6 +21,13 @@ export async function init({ terminal }: Invocation, folder = "."): Promise<numb
   }
   try {
     cpSync(STARTER, folder, { recursive: true, force: false });
+    // An editor looks for the schema from the file's own folder.
+    const schemas = relative(folder, SCHEMAS).replaceAll("\\", "/");
+    for (const file of files.filter((name) => name.endsWith(".yaml")))
+      writeFileSync(
+        file,
+        readFileSync(file, "utf8").replace("../schemas", () => encodeURI(schemas)),
+      );
   } catch (error) {
     throw new ReinsError(
       "invalid",

@@ -6,7 +6,7 @@ import { count } from "../base/words.js";
 import { readEvents } from "../journal/chain.js";
 import type { RunEvent } from "../journal/events.js";
 import { rootOf } from "../journal/family.js";
-import { follow, withText } from "../journal/follow.js";
+import { follow, itemsOf } from "../journal/follow.js";
 import { isExpired } from "../journal/outcome.js";
 import { findRun, listedItems } from "../journal/read.js";
 import type { RunRow } from "../journal/store.js";
@@ -74,7 +74,7 @@ export async function show(
   const events: RunEvent[] = [];
   const items = flags.follow
     ? follow(store, id, {})
-    : (await journalOf(invocation, id)).flatMap((event) => withText(event));
+    : (await journalOf(invocation, id)).flatMap((event) => itemsOf(event));
   for await (const item of items) {
     if (item.type !== "text") events.push(item);
     if (!invocation.terminal.isJson) timeline.show(item);

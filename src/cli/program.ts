@@ -2,6 +2,7 @@ import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
 import { messageOf, ReinsError } from "../base/errors.js";
 import { maskSecrets } from "../base/secrets.js";
+import { backtest } from "./backtest.js";
 import { check } from "./check.js";
 import { approvals, approve, cancel, reject, settle } from "./decide.js";
 import { init } from "./init.js";
@@ -84,6 +85,13 @@ export async function main(argv: string[]): Promise<number> {
   command("check <controls>", "validate a controls file and run its tests", check)
     .option("--agent <file>", "also flag tools and arguments that this agent does not have")
     .option("--step <file>", "print the verdict on this step instead");
+  command("backtest <controls>", "show what controls would have done to past runs", backtest)
+    .option("--transcripts <file>", "use OpenAI or Anthropic chat logs instead of stored runs")
+    .option("--messages-key <key>", "where a transcript has its messages (default: messages)")
+    .option("--now <time>", "the clock for transcripts, such as 2026-05-01T15:00:00")
+    .option("--label <field>", "split the counts by this field of each transcript or run")
+    .option("--agent <name>", "only this agent's runs; for transcripts, the agent's name")
+    .option("--since <duration>", "only the runs that were active in this time, such as 30d");
   command("replay [id]", "derive a run's decisions again, with no model and no effect", replay)
     .option("--events <file>", 'replay the output of "show --json" instead of a stored run')
     .option("--agent <file>", "use this agent as it is now, instead of the recorded one");

@@ -13,7 +13,7 @@ import type { Outcome } from "../journal/outcome.js";
 import { readRun } from "../journal/read.js";
 import { misfits } from "../lab/fit.js";
 import { recordTo } from "../models/recording.js";
-import { type DriveRequest, drive } from "../run/drive.js";
+import { type DriveRequest, drive, screened } from "../run/drive.js";
 import type { Plan } from "../run/run.js";
 import { askAtTerminal } from "./ask.js";
 import { describeWaiting } from "./decide.js";
@@ -43,8 +43,9 @@ export async function run(
   const plan = await planFor(invocation, file, flags);
   const store = invocation.store({ create: true });
   if ((await store.run(request.runId))?.length) {
-    const [[messageId, first] = []] = (await readRun(store, request.runId)).tasks;
-    if (first?.message !== task) {
+    const state = await readRun(store, request.runId);
+    const [[messageId, first] = []] = state.tasks;
+    if (first?.message !== (await screened(plan, store, state, request)).message?.text) {
       const mend = `To add a message: ${invocation.command("resume", quoted(request.runId), "MESSAGE")}`;
       throw new ReinsError(
         "conflict",
@@ -149,7 +150,7 @@ async function watch(
     );
   }
   // Only a warning, since one controls file may serve agents with different tools.
-  for (const problem of misfits(plan.controls, plan))
+  for (const problem of misfits(plan.controls.current, plan))
     timeline.line("warning", "yellow", invalid([problem]).message);
   timeline.line("run", "dim", runId);
   const store = invocation.store({ create: true });

@@ -11,7 +11,7 @@ import {
   type RunEvent,
   truncationIn,
 } from "../journal/events.js";
-import { type StreamItem, withText } from "../journal/follow.js";
+import { itemsOf, type StreamItem } from "../journal/follow.js";
 import type { Outcome } from "../journal/outcome.js";
 import { type Colour, type Terminal, visible } from "./terminal.js";
 
@@ -62,7 +62,7 @@ export class Timeline {
   /** Shows an event of the sub-agent `depth` levels down. */
   showBelow(event: RunEvent, depth: number): void {
     if (depth === 0) {
-      for (const item of withText(event)) this.show(item);
+      for (const item of itemsOf(event)) this.show(item);
       this.#endText();
       return;
     }
@@ -282,12 +282,14 @@ export class Timeline {
       this.line("rewritten", "yellow", `${about}by ${change.control}: ${what}`);
     }
     const { matches = [], decision, cause } = verdict;
-    for (const { control, verb, shadow, message, error } of matches) {
+    for (const { control, verb, shadow, message, error, found = [] } of matches) {
+      const kinds = [...new Set(found.map(({ kind }) => kind))].join(", ");
+      if (kinds && !shadow) this.line("masked", "yellow", `${about}by ${control}: ${kinds}`);
       if (!shadow && verb !== "observe") continue;
       const said = error
         ? `could not be evaluated: ${error}`
         : shadow
-          ? `would ${verb}: ${message ?? ""}`
+          ? `would ${verb}: ${message ?? kinds}`
           : `saw: ${message}`;
       this.line(shadow ? "shadow" : "observed", "dim", `${control} ${said}`);
     }
@@ -307,10 +309,13 @@ function describeAnswer({
   error,
 }: EventOf<"consulted">): [string, Colour, string] {
   const label =
-    { lookup: "looked up", run: "checked", judge: "judged" }[`${question.kind}`] ?? "asked";
+    { lookup: "looked up", run: "checked", judge: "judged", budget: "budget" }[
+      `${question.kind}`
+    ] ?? "asked";
   if (error !== undefined) return [label, "red", `${by}: ${error}`];
   if (question.kind === "lookup")
     return [label, "dim", `${by}: ${question.tool} → ${brief(answer)}`];
+  if (question.kind === "budget") return [label, "dim", `${by}: ${answer} so far`];
   const { holds, why } = answer as Finding;
   if (question.kind === "run") return [label, "dim", `${by}: ${holds ? "failed" : "passed"}`];
   return [label, "dim", `${by}: ${holds ? "yes" : "no"}. ${why}`.trim()];

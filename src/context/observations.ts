@@ -67,9 +67,14 @@ function describeResult(
 }
 
 /** Without this, a model reports what it proposed and not what ran. */
-function alterations({ verdict, restart }: Call): string[] {
+function alterations({ part, verdict, restart }: Call): string[] {
   const notes: string[] = [];
   if (restart?.isEdited) notes.push(`A person changed the arguments to ${asText(restart.input)}.`);
+  const masked = part.masks?.flatMap(({ shadow, found = [] }) => (shadow ? [] : found)) ?? [];
+  if (masked.length > 0)
+    notes.push(
+      `A rule masked part of the call: ${[...new Set(masked.map(({ kind }) => kind))].join(", ")}.`,
+    );
   if (verdict?.changes) {
     const changes = verdict.changes.map(describeChange).join(", ");
     notes.push([`A rule changed the call: ${changes}.`, ...rewriteReasons(verdict)].join(" "));

@@ -1,6 +1,6 @@
 import { isDeeperThan, isObject, type JsonObject, tryParse } from "../base/json.js";
 import type { Call } from "../journal/call.js";
-import { type EventOf, guardedText, type Part, textOf } from "../journal/events.js";
+import { type EventOf, guardedText, type Part, textOf, withText } from "../journal/events.js";
 import type { Passage } from "../journal/state.js";
 import {
   describeNudge,
@@ -52,19 +52,6 @@ function renderReply(reply: EventOf<"reply">): PromptMessage[] {
   const content = parts.flatMap(assistantPart);
   const saysSomething = text.trim() !== "" || parts.some(({ type }) => type === "call");
   return [{ role: "assistant", content: saysSomething ? content : [...content, textPart("")] }];
-}
-
-/** A provider may take a text's metadata as a reference to the text as it first was. */
-function withText(parts: readonly Part[], text: string): Part[] {
-  const has = (wanted: Part["type"]): boolean => parts.some(({ type }) => type === wanted);
-  if (!has("call")) return [{ type: "text", text }];
-  const first = parts.find(({ type }) => type === "text");
-  return parts.flatMap((part): Part[] => {
-    if (part.type !== "text") return [part];
-    // Reasoning that led to a call has to go back, and with the very items that followed it.
-    const metadata = has("reasoning") ? part.metadata : undefined;
-    return part === first ? [{ type: "text", text, metadata }] : [];
-  });
 }
 
 function assistantPart(part: Part): AssistantPart[] {

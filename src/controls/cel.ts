@@ -1,20 +1,25 @@
 import { type ASTNode, Environment, Optional } from "@marcbachmann/cel-js";
-import { RE2JS } from "re2js";
-import { isObject, type Json, type JsonObject } from "../base/json.js";
+import { isObject, type Json, type JsonObject, toJson } from "../base/json.js";
+import { compilePattern } from "../base/patterns.js";
+import { HELPERS } from "./helpers.js";
 import { isPlainAndPacked } from "./history.js";
 import { type Situation, VARIABLES } from "./situation.js";
-import type { PastCall, ToolNames } from "./types.js";
+import type { Functions, PastCall, ToolNames } from "./types.js";
 
 export const HISTORY_FUNCTIONS = ["called", "last", "calls", "attempts"];
 
 /** CEL gives its functions no context. Evaluation is synchronous, so one slot is enough. */
 let current: Situation;
 
-export function inSituation<T>(situation: Situation, evaluate: () => T): T {
+export function inSituation<T, Given>(
+  situation: Situation,
+  evaluate: (given: Given) => T,
+  given: Given,
+): T {
   const outer = current;
   current = situation;
   try {
-    return evaluate();
+    return evaluate(given);
   } finally {
     current = outer;
   }
@@ -22,12 +27,37 @@ export function inSituation<T>(situation: Situation, evaluate: () => T): T {
 
 let shared: Environment | undefined;
 
-/** CEL as controls speak it, with `names` as further variables. */
-export function environment(names: readonly string[]): Environment {
+/** CEL as controls speak it, with `names` as further variables, and the user's `functions`. */
+export function environment(names: readonly string[], functions: Functions = {}): Environment {
   shared ??= createEnvironment();
-  return names.length === 0
-    ? shared
-    : names.reduce((env, name) => env.registerVariable(name, "dyn"), shared.clone());
+  const own = Object.entries(functions);
+  if (names.length + own.length === 0) return shared;
+  const env = names.reduce((made, name) => made.registerVariable(name, "dyn"), shared.clone());
+  for (const [name, run] of own) {
+    const checked = (...args: never[]): Json => {
+      const value = run(...args);
+      if (!(value instanceof Promise)) return toJson(value);
+      value.catch(() => {});
+      throw new Error(`${name}() must answer at once. For what takes time, use "lookup"`);
+    };
+    for (let count = 0; count <= MOST_ARGUMENTS; count++)
+      register(env, `${name}(${Array(count).fill("dyn").join(", ")}): dyn`, checked);
+  }
+  return env;
+}
+
+const MOST_ARGUMENTS = 6;
+
+export function isBuiltIn(name: string): boolean {
+  return environment([])
+    .getDefinitions()
+    .functions.some((found) => found.name === name);
+}
+
+function register(env: Environment, signature: string, run: (...args: never[]) => unknown): void {
+  env.registerFunction(signature, (...args: unknown[]) =>
+    toCel(run(...(args.map((arg) => fromCel(arg)) as never[]))),
+  );
 }
 
 function createEnvironment(): Environment {
@@ -43,6 +73,7 @@ function createEnvironment(): Environment {
   for (const name of Object.keys(VARIABLES)) env.registerVariable(name, types[name] ?? "dyn");
   registerMixedNumbers(env);
   registerHistory(env);
+  for (const [signature, run] of Object.entries(HELPERS)) register(env, signature, run);
   return env.registerFunction("string.matchesRE2(string): bool", (text: string, pattern: string) =>
     compilePattern(pattern).test(text),
   );
@@ -84,17 +115,6 @@ function registerHistory(env: Environment): void {
   define("last", "dyn", (found) => toCel(found.at(-1) ?? null));
   define("calls", "list", listToCel);
   define("attempts", "list", listToCel);
-}
-
-const patterns = new Map<string, RE2JS>();
-/** A pattern can be built from a step's values, so the cache needs a bound. */
-const MOST_CACHED_PATTERNS = 10_000;
-
-export function compilePattern(pattern: string): RE2JS {
-  if (patterns.size >= MOST_CACHED_PATTERNS) patterns.clear();
-  const compiled = patterns.get(pattern) ?? RE2JS.compile(pattern);
-  patterns.set(pattern, compiled);
-  return compiled;
 }
 
 /** Adjusts a node of a parsed expression, before its types are checked. */

@@ -8,7 +8,9 @@ export type Question =
   /** Answered with a `Finding` that holds if the command failed. */
   | { kind: "run"; command: Command }
   /** Answered with a `Finding` that holds if the model said yes. */
-  | { kind: "judge"; question: string; evidence: JsonObject };
+  | { kind: "judge"; question: string; evidence: JsonObject }
+  /** Answered with the total so far, less any charge that the call in hand has made. */
+  | { kind: "budget"; per: Json; window?: number; call?: string };
 
 export type Finding = { holds: boolean; why: string };
 
@@ -23,7 +25,8 @@ export interface Asker {
 
 /** A question less what differs from machine to machine, or is in the journal already. */
 export function gistOf(question: Question): JsonObject {
-  if (question.kind === "lookup") return question;
+  if (question.kind === "lookup" || question.kind === "budget")
+    return { ...question } as JsonObject;
   return question.kind === "run"
     ? { kind: "run", argv: [...question.command.argv] }
     : { kind: "judge", question: question.question };

@@ -1,17 +1,18 @@
 import type { Json, JsonObject } from "../base/json.js";
-import type { Evaluator, Rule } from "./rule.js";
+import type { Evaluator } from "./compiler.js";
+import type { Rule } from "./rule.js";
 import type { McpName, Stage } from "./types.js";
 
-/** The rules for one stage and tool, in the two passes that the gate makes. */
+/** The rules for one stage and tool, in the passes that the gate makes. */
 export interface Applicable {
   rewriting: Rule[];
+  redacting: Rule[];
   judging: Rule[];
 }
 
 /** One file's worth of controls. */
 export interface ControlGroup {
   vars: JsonObject;
-  file?: string;
   isInherited?: boolean;
   rules: Rule[];
   failed: Evaluator | undefined;
@@ -27,11 +28,14 @@ export class ControlSet {
   readonly groups: readonly ControlGroup[];
   readonly rules: readonly Rule[];
   readonly failed: readonly Evaluator[];
+  /** Whether any control masks, which most steps can then skip. */
+  readonly redacts: boolean;
   readonly #index = new Map<string, Applicable>();
 
   constructor(groups: readonly ControlGroup[]) {
     this.groups = groups;
     this.rules = groups.flatMap((group) => group.rules);
+    this.redacts = this.rules.some(({ verb, mode }) => verb === "redact" && mode !== "off");
     this.failed = groups.flatMap((group) => group.failed ?? []);
   }
 
@@ -61,9 +65,10 @@ export class ControlSet {
     );
     const found = {
       rewriting: rules.filter((rule) => rule.verb === "rewrite"),
+      redacting: rules.filter((rule) => rule.verb === "redact"),
       // A model is asked last, and only if it is still needed.
       judging: rules
-        .filter((rule) => rule.verb !== "rewrite")
+        .filter((rule) => rule.verb !== "rewrite" && rule.verb !== "redact")
         .sort((a, b) => Number(Boolean(a.definition.judge)) - Number(Boolean(b.definition.judge))),
     };
     if (this.#index.size >= MOST_INDEXED) this.#index.clear();

@@ -1,11 +1,13 @@
 import type { ASTNode, Environment } from "@marcbachmann/cel-js";
 import { messageOf } from "../base/errors.js";
 import type { Json, JsonObject } from "../base/json.js";
+import { faultInPattern } from "../base/patterns.js";
 import { sentence, suggest } from "../base/words.js";
+import { KINDS } from "../text/detectors.js";
+import { DIALECTS } from "../text/sql.js";
 import {
   adapt,
   childrenOf,
-  compilePattern,
   environment,
   fromCel,
   HISTORY_FUNCTIONS,
@@ -14,10 +16,12 @@ import {
 } from "./cel.js";
 import { splitMatchPath } from "./history.js";
 import { type Situation, VARIABLES, type Variable } from "./situation.js";
+import type { Functions } from "./types.js";
 
 /** What an expression refers to, directly or through `let`, as far as its text shows. */
 export interface Uses {
   variables: Set<string>;
+  functions: Set<string>;
   /** Paths under `args`. */
   args: string[][];
   /** Each use of a history function: the tools that it names, and the `args` paths it matches. */
@@ -46,42 +50,53 @@ interface Program {
 /** The `vars` and `let` names in force, and a compiler for expressions among them. */
 export class Namespace {
   readonly vars: JsonObject;
+  readonly functions: Functions;
   readonly #celVars: unknown;
   readonly #definitions: Readonly<Record<string, string>>;
   readonly #env: Environment;
   /** Undefined while a definition is being compiled, which is how a cycle shows. */
   readonly #programs = new Map<string, Program | undefined>();
 
-  constructor(vars: JsonObject, definitions: Readonly<Record<string, string>> = {}) {
+  constructor(
+    vars: JsonObject,
+    definitions: Readonly<Record<string, string>> = {},
+    functions: Functions = {},
+  ) {
+    this.functions = functions;
     this.vars = vars;
     this.#celVars = toCel(vars);
     this.#definitions = definitions;
-    this.#env = environment(Object.keys(definitions));
+    this.#env = environment(Object.keys(definitions), functions);
   }
 
   with(definitions: Readonly<Record<string, string>> | undefined): Namespace {
-    return definitions ? new Namespace(this.vars, { ...this.#definitions, ...definitions }) : this;
+    return definitions
+      ? new Namespace(this.vars, { ...this.#definitions, ...definitions }, this.functions)
+      : this;
   }
 
   /** Throws an error that gives the cause and the mend. */
   compile(text: string): Expression {
     const { uses, type, run } = this.#program(text);
-    const resolve = (name: string, bindings: Bindings): unknown => {
-      if (name === "vars") return this.#celVars;
-      const definition = this.#programs.get(name);
-      return definition
-        ? definition.run(bindings)
-        : toCel(bindings.situation.read(name as Variable));
-    };
+    // The gate counts each control's reads of `reply`.
+    const mayShare = !uses.variables.has("reply");
     const evaluate = (situation: Situation): Json | undefined => {
+      if (!mayShare || situation.memo?.owner !== this)
+        situation.memo = { owner: this, values: new Bindings(situation, this.#resolve) };
       try {
-        return fromCel(inSituation(situation, () => run(new Bindings(situation, resolve))));
+        return fromCel(inSituation(situation, run, situation.memo.values as Bindings));
       } catch (error) {
         throw new Error(summaryOf(error));
       }
     };
     return { uses, type, evaluate };
   }
+
+  readonly #resolve = (name: string, bindings: Bindings): unknown => {
+    if (name === "vars") return this.#celVars;
+    const definition = this.#programs.get(name);
+    return definition ? definition.run(bindings) : toCel(bindings.situation.read(name as Variable));
+  };
 
   /** Text with `{{expressions}}`. What they yield is inserted as it is and never read again. */
   template(text: string): Template {
@@ -127,7 +142,7 @@ export class Namespace {
     } catch (error) {
       throw new Error(this.#explain(error, text));
     }
-    const uses: Uses = { variables: new Set(), args: [], history: [] };
+    const uses: Uses = { variables: new Set(), functions: new Set(), args: [], history: [] };
     this.#inspect(parsed.ast, uses, []);
     const checked = parsed.check();
     if (!checked.valid) throw new Error(this.#explain(checked.error, text));
@@ -141,6 +156,7 @@ export class Namespace {
       if (!bound.includes(root)) this.#noteVariable(root, path, uses);
       return;
     }
+    if (node.op === "call") noteCall(node.args[0], node.args[1], uses);
     if (node.op === "call" && HISTORY_FUNCTIONS.includes(node.args[0])) {
       uses.history.push(historyUse(node.args[1]));
     } else if (node.op === "rcall") {
@@ -171,6 +187,7 @@ export class Namespace {
     if (Object.hasOwn(this.#definitions, name)) {
       const inner = this.define(name);
       for (const variable of inner.variables) uses.variables.add(variable);
+      for (const called of inner.functions) uses.functions.add(called);
       uses.args.push(...inner.args);
       uses.history.push(...inner.history);
     }
@@ -213,8 +230,11 @@ class Bindings extends Map<string, unknown> {
   }
 
   override get(name: string): unknown {
-    if (!this.has(name)) this.set(name, this.#resolve(name, this));
-    return super.get(name);
+    const known = super.get(name);
+    if (known !== undefined) return known;
+    const value = this.#resolve(name, this);
+    this.set(name, value);
+    return value;
   }
 }
 
@@ -241,13 +261,21 @@ function historyUse([tools, match]: ASTNode[]): Uses["history"][number] {
 }
 
 function checkPattern(node: ASTNode | undefined): void {
-  try {
-    literalsIn([node]).map(compilePattern);
-  } catch (error) {
-    const mend = "Patterns are RE2, which has no look-around and no back-references.";
-    throw new Error(`Bad pattern: ${sentence(messageOf(error))} ${mend}`);
-  }
+  const [fault] = literalsIn([node]).map(faultInPattern);
+  if (fault) throw new Error(`Bad pattern: ${fault}`);
 }
+
+/** A name that is written out is checked now, and not when the first step is denied for it. */
+function noteCall(name: string, [, second]: ASTNode[], uses: Uses): void {
+  uses.functions.add(name);
+  const known: readonly string[] | undefined = CHOICES.get(name);
+  const given = literalsIn(second?.op === "list" ? second.args : [second]);
+  const stray = known && given.find((word) => !known.includes(word));
+  if (stray !== undefined)
+    throw new Error(`${name}() knows no "${stray}". ${suggest(stray, known ?? [])}`);
+}
+
+const CHOICES = new Map(Object.entries({ detect: KINDS, sql: DIALECTS, isSql: DIALECTS }));
 
 /** The library's messages span several lines, to point at a column. */
 function summaryOf(error: unknown): string {

@@ -83,7 +83,7 @@ test.each([
   ],
   ["a key given twice", ["tool: book", "name: again"], 4, /appears twice/],
   ["a tab", ["    tool", "\ttool"], 4, /Use spaces/],
-  ["a key of a later version", ["tool: book", "redact: [email]"], 4, /"redact" is not supported/],
+  ["a kind that is not known", ["tool: book", "redact: [emial]"], 4, /Did you mean "email"/],
 ])("%s gives the file, the line and the mend", (_fault, [from, to], line, message) => {
   const broken = GOOD.replace(from, to);
   for (const content of [broken, `\ufeff${broken.replaceAll("\n", "\r\n")}`]) {

@@ -1,17 +1,17 @@
 import { invalid, type Problem, ReinsError } from "../base/errors.js";
-import { digestOf, isObject, type JsonObject } from "../base/json.js";
-import { parseShape } from "../base/shape.js";
-import { partOf, pathFrom, readSource, type Source } from "../base/source.js";
+import { canonical, digestOf, type JsonObject } from "../base/json.js";
+import type { Source } from "../base/source.js";
+import { Compiler, forJournal } from "./compiler.js";
 import { type ControlGroup, ControlSet } from "./control-set.js";
+import { type Document, documentsIn, type Reading } from "./documents.js";
 import { Namespace } from "./expression.js";
-import { Compiler, compileRule, forJournal, type Rule } from "./rule.js";
-import { documentShape } from "./shapes.js";
+import { compileImported, isImported } from "./imported.js";
+import { compileRule, type Rule } from "./rule.js";
 
 /** Loads what a `controls` option holds, or throws every problem that it has. */
-export function loadControls(source: Source, maxBytes?: number): ControlSet {
+export function loadControls(source: Source, options: Omit<Reading, "collect"> = {}): ControlSet {
   const problems: Problem[] = [];
-  /** Notes the problems of one part and goes on to the next. */
-  const collect: Collect = (load) => {
+  const collect: Reading["collect"] = (load) => {
     try {
       return [load()];
     } catch (error) {
@@ -20,86 +20,54 @@ export function loadControls(source: Source, maxBytes?: number): ControlSet {
       return [];
     }
   };
-  const groups = itemsOf(source).flatMap((item) =>
-    collect(() => loadGroup(open(item, maxBytes), collect)),
+  const groups = documentsIn(source, { ...options, collect }).flatMap((document) =>
+    collect(() => loadGroup(document, collect)),
   );
   const controls = new ControlSet(groups);
   problems.push(...duplicateNames(controls.rules));
-  if (problems.length > 0) throw invalid(problems);
+  // A broken file that is included twice is still one fault.
+  if (problems.length > 0)
+    throw invalid([...new Map(problems.map((found) => [canonical(found), found])).values()]);
   return controls;
 }
 
-type Collect = <T>(load: () => T) => T[];
-
-/** A document, and the sources of its controls if they are not under its `controls` key. */
-interface Opened {
-  document: Source;
-  controls?: Source[];
-}
-
-function itemsOf(source: Source): Source[] {
-  const { value } = source;
-  if (value === undefined) return [];
-  return Array.isArray(value)
-    ? value.map((item, index) => partOf(source, [index], item))
-    : [source];
-}
-
-function open(item: Source, maxBytes: number | undefined): Opened {
-  const { value } = item;
-  const bare = (controls: Source[]): Opened => ({
-    document: partOf(item, [], { controls: [] }),
-    controls,
-  });
-  if (typeof value !== "string") {
-    const isDocument = isObject(value) && ("controls" in value || "vars" in value);
-    return isDocument ? { document: item } : bare([item]);
-  }
-  const blame = (message: string): Problem => item.problem([], message);
-  if (/^https?:\/\//.test(value)) {
-    throw invalid([blame("This version of Reins cannot load controls from a URL. Name a file.")]);
-  }
-  const file = readSource(pathFrom(item, value), { maxBytes, blame });
-  if (file.value === null) {
-    throw invalid([file.problem([], 'The file is empty. For no controls, write "controls: []".')]);
-  }
-  return Array.isArray(file.value) ? bare(itemsOf(file)) : { document: file };
-}
-
-function loadGroup({ document, controls }: Opened, collect: Collect): ControlGroup {
-  const parsed = parseShape(documentShape, document);
-  const vars = parsed.vars ?? {};
-  const namespace = new Namespace(vars, parsed.let ?? {});
-  const compiler = new Compiler(document, namespace);
-  compiler.definitions(parsed.let);
+function loadGroup(document: Document, collect: Reading["collect"]): ControlGroup {
+  const { source, vars, functions, controls } = document;
+  const namespace = new Namespace(vars ?? {}, document.let, functions);
+  const compiler = new Compiler(source, namespace);
+  compiler.definitions(document.let);
   const failed =
-    parsed.failed === undefined
+    document.failed === undefined
       ? undefined
-      : compiler.evaluator(["failed"], parsed.failed, { condition: true });
+      : compiler.evaluator(["failed"], document.failed, { condition: true });
   collect(() => compiler.finish());
 
-  const sources = controls ?? itemsOf(partOf(document, ["controls"], parsed.controls));
-  const compiled = sources.flatMap((source) => collect(() => compileRule(source, namespace)));
+  const compiled = controls.flatMap((control) =>
+    collect(() => (isImported(control.value) ? compileImported : compileRule)(control, namespace)),
+  );
   const record = forJournal({
-    vars: parsed.vars ?? undefined,
-    let: parsed.let ?? undefined,
-    failed: parsed.failed,
-    controls: compiled.map(({ definition }) => ({ ...definition, tests: undefined })),
+    vars,
+    let: document.let,
+    functions: Object.keys(functions).length > 0 ? functions : undefined,
+    failed: document.failed,
+    controls: compiled.map((rule) => rule.record),
   }) as JsonObject;
   const digests = digestsIn(record);
   const rules = compiled.map((rule, index) => ({ ...rule, digest: `${digests[index]}` }));
-  const file = (controls?.[0] ?? document).file;
-  return { vars, file, rules, failed, record };
+  return { vars: vars ?? {}, rules, failed, record };
 }
 
-/** A fingerprint for each control of a journalled document, with the `let` and `vars` it can read. */
+/** A fingerprint for each control of a journalled document, with the `let`, `vars` and functions it can read. */
 export function digestsIn(document: JsonObject): string[] {
   return (document.controls as JsonObject[]).map(({ description, ...control }) => {
     const words = new Set(JSON.stringify([control, document.let]).match(/\w+/g));
     const vars = Object.entries(Object(document.vars)).filter(
       ([name]) => words.has(name) || /\W/.test(name),
     );
-    return digestOf([control, document.let, Object.fromEntries(vars)]);
+    const functions = Object.entries(Object(document.functions)).filter(([name]) =>
+      words.has(name),
+    );
+    return digestOf([control, document.let, Object.fromEntries(vars), ...functions]);
   });
 }
 

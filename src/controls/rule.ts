@@ -1,21 +1,17 @@
 import type { Command } from "../base/command.js";
-import { within } from "../base/deadline.js";
-import { formatDuration } from "../base/duration.js";
-import { invalid, messageOf, type Problem } from "../base/errors.js";
 import { nameMatcher } from "../base/globs.js";
-import { type Json, type JsonObject, type Path, sha256, toJson } from "../base/json.js";
+import type { Path } from "../base/json.js";
 import { folderAt } from "../base/paths.js";
 import { parseShape } from "../base/shape.js";
 import type { Source } from "../base/source.js";
-import { sentence } from "../base/words.js";
+import { detectorsFor } from "../text/detect.js";
+import type { Detector } from "../text/detectors.js";
+import { Compiler, type Evaluator } from "./compiler.js";
 import type { Namespace, Template, Uses } from "./expression.js";
 import { isNamed } from "./history.js";
 import { controlShape, type ParsedControl, VERBS } from "./shapes.js";
 import { type Situation, VARIABLES } from "./situation.js";
-import type { McpName, Scope, Stage, Verb } from "./types.js";
-
-/** An expression answers at once and a function may not. Either may throw. */
-export type Evaluator = (situation: Situation) => Json | undefined | Promise<Json | undefined>;
+import type { McpName, Stage, Verb } from "./types.js";
 
 /** A control, checked and ready to evaluate. */
 export interface Rule {
@@ -33,10 +29,16 @@ export interface Rule {
   /** Set on a parent's rule in a sub-agent. */
   readonly isInherited?: boolean;
   readonly when: Evaluator;
+  /** Whether `when` answers at once from the step alone, so that a no needs none of the gate's care. */
+  readonly isPlain: boolean;
+  readonly detectors: readonly Detector[];
+  readonly budget: Budget | undefined;
   readonly message: Template | undefined;
   readonly hint: Template | undefined;
   readonly rewrites: readonly { path: string; value: Evaluator }[];
   readonly definition: ParsedControl;
+  /** What the journal is to hold of it. */
+  readonly record: object;
   /** Changes when the rule does, so that an approval of the old rule stops covering it. */
   readonly digest: string;
   readonly source: Source;
@@ -44,107 +46,24 @@ export interface Rule {
   readonly uses: readonly { path: Path; uses: Uses }[];
 }
 
+export interface Budget {
+  readonly sum: Evaluator;
+  readonly max: Evaluator;
+  readonly per: Evaluator;
+  /** In milliseconds. */
+  readonly window: number | undefined;
+}
+
 /** A rule before its document, whose values it may read, has given it a digest. */
-type Unbound = Omit<Rule, "digest">;
-
-const FUNCTION_TIME = 5000;
-
-/** Collects the problems of one definition, so that its author sees them all at once. */
-export class Compiler {
-  readonly problems: Problem[] = [];
-  readonly uses: { path: Path; uses: Uses }[] = [];
-  readonly source: Source;
-  readonly #namespace: Namespace;
-
-  constructor(source: Source, namespace: Namespace) {
-    this.source = source;
-    this.#namespace = namespace;
-  }
-
-  report(path: Path, message: string): void {
-    this.problems.push(this.source.problem(path, sentence(message)));
-  }
-
-  /** Throws what has been reported, if anything. */
-  finish(): void {
-    if (this.problems.length > 0) throw invalid(this.problems);
-  }
-
-  definitions(names: object | null | undefined): void {
-    for (const name of Object.keys(names ?? {})) {
-      this.#attempt(["let", name], () => this.#namespace.define(name));
-    }
-    // Every use of a broken definition would report it again.
-    this.finish();
-  }
-
-  template(path: Path, text: string | undefined): Template | undefined {
-    if (text === undefined) return undefined;
-    const template = this.#attempt(path, () => this.#namespace.template(text));
-    for (const uses of template?.uses ?? []) this.uses.push({ path, uses });
-    return template;
-  }
-
-  evaluator(
-    path: Path,
-    given: string | ((scope: Scope) => unknown),
-    { condition = false, timeout = FUNCTION_TIME } = {},
-  ): Evaluator {
-    if (typeof given === "function") return bounded(given, this.#namespace.vars, timeout);
-    const expression = this.#attempt(path, () => this.#namespace.compile(given));
-    if (!expression) return () => undefined;
-    if (condition && expression.type !== "bool" && expression.type !== "dyn") {
-      const mend = "Compare it with something.";
-      this.report(path, `\`${given}\` gives ${expression.type}, not true or false. ${mend}`);
-    }
-    this.uses.push({ path, uses: expression.uses });
-    return expression.evaluate;
-  }
-
-  /** Reports variables that have nothing to say at any of `stages`. */
-  checkVariables(stages: readonly Stage[]): void {
-    for (const { path, uses } of this.uses) {
-      for (const name of uses.variables) {
-        const only: Stage[] | undefined = VARIABLES[name as keyof typeof VARIABLES];
-        if (!Object.hasOwn(VARIABLES, name) || !only || only.some((at) => stages.includes(at)))
-          continue;
-        const mend = `Use it with "at: ${only.at(name === "result" ? -1 : 0)}", or read "text".`;
-        this.report(path, `There is no "${name}" at ${stages.join(" or ")}. ${mend}`);
-      }
-    }
-  }
-
-  #attempt<T>(path: Path, compile: () => T): T | undefined {
-    try {
-      return compile();
-    } catch (error) {
-      this.report(path, messageOf(error));
-      return undefined;
-    }
-  }
-}
-
-function bounded(run: (scope: Scope) => unknown, vars: JsonObject, timeout: number): Evaluator {
-  return async (situation) => {
-    const ending = await within(timeout, undefined, () => run(situation.scope(vars)));
-    if (ending.type === "threw") throw ending.error;
-    if (ending.type !== "returned") throw new Error(`no answer within ${formatDuration(timeout)}`);
-    return ending.value === undefined ? undefined : toJson(ending.value);
-  };
-}
-
-export function asCondition(value: Json | undefined): boolean {
-  if (typeof value === "boolean") return value;
-  throw new Error(
-    `the condition gave ${value === null ? "null" : typeof value}, not true or false`,
-  );
-}
+export type Unbound = Omit<Rule, "digest">;
 
 export function compileRule(source: Source, outer: Namespace): Unbound {
   const definition = parseShape(controlShape, source);
   const { name, at: stages = ["call"], tool = ["*"], timeout } = definition;
   const { server, lookup = {}, run: argv, cwd, env } = definition;
-  const aliases = Object.keys(lookup).map((alias) => [alias, `lookup.${alias}`]);
+  const { budget, redact = [] } = definition;
+  const found = [...Object.keys(lookup), ...(budget ? ["budget"] : [])];
+  const aliases = found.map((alias) => [alias, `lookup.${alias}`]);
   const definitions =
     aliases.length > 0 ? { ...definition.let, ...Object.fromEntries(aliases) } : definition.let;
   const compiler = new Compiler(source, outer.with(definitions));
@@ -152,8 +71,8 @@ export function compileRule(source: Source, outer: Namespace): Unbound {
   const [isTool, isServer] = [nameMatcher(tool), server && nameMatcher(server)];
 
   const verb = checkVerb(definition, stages, compiler);
-  const messageKey = verb === "rewrite" ? "message" : verb;
-  const rule: Unbound = {
+  const messageKey = verb === "rewrite" || verb === "redact" ? "message" : verb;
+  const rule: Omit<Unbound, "isPlain"> = {
     name,
     verb,
     mode: definition.mode ?? "enforce",
@@ -176,14 +95,24 @@ export function compileRule(source: Source, outer: Namespace): Unbound {
       path,
       value: compiler.evaluator(["rewrite", path], value, { timeout }),
     })),
+    detectors: detectorsFor(redact),
+    budget: budget && {
+      sum: compiler.evaluator(["budget", "sum"], budget.sum ?? "1"),
+      max: compiler.evaluator(["budget", "max"], budget.max),
+      per: compiler.evaluator(["budget", "per"], budget.per ?? "null"),
+      window: budget.window,
+    },
     definition,
+    record: { ...definition, tests: undefined },
     source,
     uses: compiler.uses,
   };
   compiler.checkVariables(stages);
   checkFit(rule, compiler);
+  checkCompany(rule, compiler);
   compiler.finish();
-  return rule;
+  const waits = typeof definition.when === "function" || compiler.needsParser;
+  return { ...rule, isPlain: !waits && rule.lookups.length === 0 };
 }
 
 /** An argument may hold `{{expressions}}`. It stays one argument, and cannot become an option. */
@@ -220,6 +149,7 @@ function checkVerb(definition: ParsedControl, stages: Stage[], compiler: Compile
     ["by", "ask"],
     ["expires", "ask"],
     ["message", "rewrite"],
+    ["keep", "redact"],
   ] as const) {
     if (definition[key] === undefined || !verb || verb === needs) continue;
     compiler.report([key], `"${key}" goes with "${needs}", not with "${verb}". Remove it.`);
@@ -227,8 +157,30 @@ function checkVerb(definition: ParsedControl, stages: Stage[], compiler: Compile
   return verb ?? "deny";
 }
 
+/** Reports fields that cannot work together. */
+function checkCompany(
+  { definition, verb, stages, uses }: Omit<Unbound, "isPlain">,
+  compiler: Compiler,
+): void {
+  for (const key of ["lookup", "run", "judge"] as const) {
+    if (verb === "redact" && definition[key])
+      compiler.report([key], `Masking comes before any "${key}". Remove it.`);
+  }
+  if (!definition.budget) return;
+  if (stages.some((stage) => stage !== "call"))
+    compiler.report(["budget"], 'Only a call is charged to a budget. Use "at: call".');
+  if (verb === "rewrite" || verb === "redact" || definition.judge)
+    compiler.report(["budget"], 'A budget goes with "deny", "steer", "ask" or "observe" alone.');
+  for (const { path } of uses.filter((use) => use.uses.variables.has("budget"))) {
+    if (path[0] !== verb) compiler.report(path, 'Only the message can read "budget". Remove it.');
+  }
+}
+
 /** Reports fields that could have no effect at the control's stages. */
-function checkFit({ definition, stages, rewrites, hint }: Unbound, compiler: Compiler): void {
+function checkFit(
+  { definition, stages, rewrites, hint }: Omit<Unbound, "isPlain">,
+  compiler: Compiler,
+): void {
   const judgesTools = stages.includes("call") || stages.includes("result");
   const judgesText = stages.includes("input") || stages.includes("reply");
   for (const key of ["tool", "server", "hint"] as const) {
@@ -263,12 +215,4 @@ function checkFit({ definition, stages, rewrites, hint }: Unbound, compiler: Com
   if (hint?.uses.some(readsStep)) {
     compiler.report(["hint"], 'A hint is written before any call. Use only "vars" in it.');
   }
-}
-
-/** A definition as the journal holds it. Code cannot be stored, so a digest stands in for it. */
-export function forJournal(definition: unknown): Json {
-  const text = JSON.stringify(definition, (_key, value: unknown) =>
-    typeof value === "function" ? { code: sha256(`${value}`) } : value,
-  );
-  return JSON.parse(text);
 }

@@ -3,10 +3,11 @@ import { argvShape, envShape } from "../base/command.js";
 import { messageOf } from "../base/errors.js";
 import { isObject, type Json, type JsonObject, toJson } from "../base/json.js";
 import { callable, duration, fields, namePattern, oneOrMore, words } from "../base/shape.js";
+import { detectablesShape } from "../text/detect.js";
 import { VARIABLES } from "./situation.js";
 import type { Predicate, Scope } from "./types.js";
 
-export const VERBS = ["deny", "steer", "ask", "observe", "rewrite"] as const;
+export const VERBS = ["deny", "steer", "ask", "observe", "rewrite", "redact"] as const;
 
 function asJson(value: unknown, { issues }: z.core.ParsePayload): Json {
   try {
@@ -20,7 +21,8 @@ function asJson(value: unknown, { issues }: z.core.ParsePayload): Json {
 export const json = z.unknown().transform(asJson);
 export const jsonObject = z
   .custom<object>((value) => isObject(value), "must be a set of keys and values")
-  .transform((value, payload) => asJson(value, payload) as JsonObject);
+  .transform((value, payload) => asJson(value, payload) as JsonObject)
+  .meta({ type: "object" });
 
 /** Text that can be a database key and be printed safely. */
 export const identifier = z
@@ -43,6 +45,8 @@ const stepFields = {
   lookup: jsonObject.optional(),
   run: z.enum(["pass", "fail"]).optional(),
   judge: z.enum(["yes", "no"]).optional(),
+  spent: z.number().min(0).optional(),
+  now: z.string().optional(),
   text: z.string().optional(),
   inputs: z.array(z.string()).optional(),
   actor: actorShape.optional(),
@@ -95,7 +99,7 @@ const expression = z.union([words, z.number().transform(String), z.boolean().tra
   error: "must be an expression. Put it in quotes",
 });
 
-const variableName = z
+export const variableName = z
   .string()
   .regex(/^[A-Za-z_]\w*$/, "may hold only letters, digits and _")
   .refine((name) => !TAKEN.includes(name), "is taken by the language. Rename it");
@@ -108,46 +112,59 @@ function expressionOr<Fn>(): z.ZodType<string | Fn> {
   });
 }
 
-export const controlShape = fields(
-  {
-    name: identifier,
-    description: z.string().optional(),
-    at: oneOrMore(stage).optional(),
-    tool: oneOrMore(namePattern).optional(),
-    server: oneOrMore(namePattern).optional(),
-    lookup: z
-      .record(variableName, fields({ tool: words, args: z.record(words, expression).optional() }))
-      .optional(),
-    run: argvShape.optional(),
-    cwd: words.optional(),
-    env: envShape.optional(),
-    judge: words.optional(),
-    when: expressionOr<Predicate>().optional(),
-    let: definitionsShape.optional(),
-    deny: words.optional(),
-    steer: words.optional(),
-    ask: words.optional(),
-    observe: words.optional(),
-    rewrite: z.record(words, expressionOr<(scope: Scope) => unknown>()).optional(),
-    message: words.optional(),
-    by: words.optional(),
-    expires: duration.optional(),
-    mode: z.enum(["enforce", "shadow", "off"]).optional(),
-    hint: words.optional(),
-    timeout: duration.optional(),
-    tests: z.array(testShape).optional(),
-  },
-  ["redact", "budget", "definition"],
-);
+export const controlShape = fields({
+  name: identifier,
+  description: z.string().optional(),
+  at: oneOrMore(stage).optional(),
+  tool: oneOrMore(namePattern).optional(),
+  server: oneOrMore(namePattern).optional(),
+  lookup: z
+    .record(variableName, fields({ tool: words, args: z.record(words, expression).optional() }))
+    .optional(),
+  run: argvShape.optional(),
+  cwd: words.optional(),
+  env: envShape.optional(),
+  judge: words.optional(),
+  when: expressionOr<Predicate>().optional(),
+  let: definitionsShape.optional(),
+  deny: words.optional(),
+  steer: words.optional(),
+  ask: words.optional(),
+  observe: words.optional(),
+  rewrite: z.record(words, expressionOr<(scope: Scope) => unknown>()).optional(),
+  redact: detectablesShape.optional(),
+  keep: duration.optional(),
+  budget: fields({
+    sum: expression.optional(),
+    max: expression,
+    per: expression.optional(),
+    window: duration.optional(),
+  }).optional(),
+  message: words.optional(),
+  by: words.optional(),
+  expires: duration.optional(),
+  mode: z.enum(["enforce", "shadow", "off"]).optional(),
+  hint: words.optional(),
+  timeout: duration.optional(),
+  tests: z.array(testShape).optional(),
+});
 export type ParsedControl = z.output<typeof controlShape>;
 
-export const documentShape = fields(
-  {
-    $schema: z.string().optional(),
-    vars: jsonObject.nullish(),
-    let: definitionsShape.nullish(),
-    failed: expressionOr<Predicate>().optional(),
-    controls: z.array(z.unknown()),
-  },
-  ["include"],
-);
+export const includeShape = fields({
+  from: words,
+  vars: jsonObject.optional(),
+  tool: oneOrMore(namePattern).optional(),
+  mode: controlShape.shape.mode,
+});
+
+export const documentShape = fields({
+  $schema: z.string().optional(),
+  include: oneOrMore(
+    z.preprocess((value) => (typeof value === "string" ? { from: value } : value), includeShape),
+  ).optional(),
+  functions: z.unknown().optional(),
+  vars: jsonObject.nullish(),
+  let: definitionsShape.nullish(),
+  failed: expressionOr<Predicate>().optional(),
+  controls: z.array(z.unknown()),
+});

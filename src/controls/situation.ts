@@ -3,6 +3,15 @@ import type { Consult } from "./consult.js";
 import { asResult, type PastCalls } from "./history.js";
 import type { Actor, CallMatch, McpName, PastCall, Scope, Stage, ToolNames } from "./types.js";
 
+/** Holds the values behind tokens, outside the journal. */
+export interface Vault {
+  /** The same for the same value, throughout a run. */
+  tokenFor(kind: string, value: string): string;
+  keep(entries: readonly { token: string; value: string; keepFor: number }[]): Promise<void>;
+  /** Undefined once it has expired. */
+  valueOf(token: string): Promise<string | undefined>;
+}
+
 /** What is known of the run around a step. All of it comes from the journal. */
 export interface Facts {
   agent: string;
@@ -13,6 +22,8 @@ export interface Facts {
   /** In a sub-agent: what the controls that it inherits see in place of those two. */
   tree?: Pick<Facts, "inputs" | "history">;
   consult: Consult;
+  /** With none, a mask that would be a token is a plain one. */
+  vault?: Vault;
   /** A function, since the arguments in it are parsed only for a rule that reads them. */
   reply(): Scope["reply"];
   now: number;
@@ -51,6 +62,8 @@ export class Situation {
   readonly facts: Facts;
   /** Counts reads of `reply`, so that the gate can tell which functions care about it. */
   replyReads = 0;
+  /** What the latest expression worked out, for the next one with the same `vars` and `let`. */
+  memo: { owner: object; values: object } | undefined;
   readonly #known = new Map<Variable, unknown>();
 
   readonly #lookup: JsonObject;
@@ -142,6 +155,14 @@ export class Situation {
     }
     return stringsIn(result).join("\n");
   }
+}
+
+/** `situation` as a rule sees it: one that a sub-agent inherits sees the whole tree of runs. */
+export function seenBy(rule: { isInherited?: boolean }, situation: Situation): Situation {
+  const { subject, facts } = situation;
+  return rule.isInherited && facts.tree
+    ? new Situation(subject, { ...facts, ...facts.tree })
+    : situation;
 }
 
 function freeze<T>(value: T): T {

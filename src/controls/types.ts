@@ -1,9 +1,10 @@
 import type { Duration } from "../base/duration.js";
 import type { Json, JsonObject } from "../base/json.js";
+import type { Detectable } from "../text/detect.js";
 
 /** A user's message, the model's text, a proposed tool call, or a tool's result. */
 export type Stage = "input" | "reply" | "call" | "result";
-export type Verb = "deny" | "steer" | "ask" | "observe" | "rewrite";
+export type Verb = "deny" | "steer" | "ask" | "observe" | "rewrite" | "redact";
 export type Decision = "allow" | "deny" | "steer" | "ask";
 
 /** Whom a run acts for. Further fields reach controls and tools as they are. */
@@ -78,6 +79,10 @@ export interface Step {
   lookup?: Record<string, unknown>;
   run?: "pass" | "fail";
   judge?: "yes" | "no";
+  /** What a budget has been charged so far. */
+  spent?: number;
+  /** An ISO 8601 time. Default: the clock. */
+  now?: string;
   inputs?: readonly string[];
   actor?: Actor;
   context?: Record<string, unknown>;
@@ -95,7 +100,7 @@ export interface ControlTest extends Step {
   expect: Decision | Verb | { decision?: Decision; args?: Json; result?: Json; text?: string };
 }
 
-/** A rule. It has exactly one verb: `deny`, `steer`, `ask`, `observe` or `rewrite`. */
+/** A rule. It has exactly one verb: `deny`, `steer`, `ask`, `observe`, `rewrite` or `redact`. */
 export interface Control {
   name: string;
   /** For the people who read the rule; never shown to the model. */
@@ -126,6 +131,20 @@ export interface Control {
   observe?: string;
   /** Paths to their new values: a CEL expression, a number, a boolean or a function. */
   rewrite?: Record<string, string | number | boolean | ((scope: Scope) => unknown)>;
+  /** What to mask, before anything is stored or passed on. */
+  redact?: Detectable | readonly Detectable[];
+  /** With `redact`: the mask is a token, which a tool's `reveal` turns back for this long. */
+  keep?: Duration;
+  /** The control matches only if this call would take a total, across runs, over `max`. */
+  budget?: {
+    /** An expression for what the call adds. Default: 1. */
+    sum?: string | number;
+    max: string | number;
+    /** An expression. Each value of it has its own total. */
+    per?: string;
+    /** Rolling. Default: for ever. */
+    window?: Duration;
+  };
   /** With `rewrite`: why, for the model. */
   message?: string;
   /** With `ask`: a scope that the approver must hold. */
@@ -141,14 +160,35 @@ export interface Control {
   tests?: readonly ControlTest[];
 }
 
+/** An Agent Control definition, as its API returns it or under `definition`. */
+export type ImportedControl = Pick<Control, "name" | "mode" | "tests"> & { id?: number } & (
+    | { definition: object }
+    | { data: object }
+    | { control: object }
+    | { action: object; [field: string]: unknown }
+  );
+
+/** For expressions to call. Each gets and gives JSON, at once, and should have no effects. */
+export type Functions = Readonly<Record<string, (...args: never[]) => unknown>>;
+
+/** Another controls file, or a pack such as `reins:secrets`, with what to change in it. */
+export interface Include extends Pick<Control, "tool" | "mode"> {
+  from: string;
+  vars?: Record<string, unknown>;
+}
+
 /** What a controls file holds. */
 export interface ControlsDocument {
+  include?: string | Include | readonly (string | Include)[];
+  /** Or the path of a module that exports them. Included files can call them too. */
+  functions?: Functions | string;
   vars?: Record<string, unknown>;
   let?: Record<string, string>;
   /** Results that count as failures, besides a throw. */
   failed?: string | Predicate;
-  controls: readonly Control[];
+  controls?: readonly (Control | ImportedControl)[];
 }
 
 /** A file's path, a document, or a list of paths, documents and single controls. */
-export type Controls = string | ControlsDocument | readonly (string | ControlsDocument | Control)[];
+export type Controls =
+  string | ControlsDocument | readonly (string | ControlsDocument | Control | ImportedControl)[];

@@ -1,24 +1,39 @@
 import { messageOf } from "../base/errors.js";
 import { canonical, type Json, valueAt, withValueAt } from "../base/json.js";
 import { maskSecrets } from "../base/secrets.js";
-import { asCondition, type Rule } from "../controls/rule.js";
-import { Situation } from "../controls/situation.js";
+import { asCondition } from "../controls/compiler.js";
+import type { Rule } from "../controls/rule.js";
+import { type Situation, seenBy } from "../controls/situation.js";
 import type { Stage } from "../controls/types.js";
-import { groundsFor, withLookups } from "./enquiries.js";
-import type { Change, Grounds, Match, Verdict } from "./verdict.js";
+import { groundsFor, priced, withLookups } from "./enquiries.js";
+import type { Change, Charge, Grounds, Match, Verdict } from "./verdict.js";
 
 /** Puts controls to one step, and weighs what they say. */
 export class Findings {
-  readonly matches: Match[] = [];
+  readonly matches: Match[];
+  readonly #charges: Charge[] = [];
   readonly changes: Change[] = [];
   readonly #stage: Stage;
 
-  constructor(stage: Stage) {
+  /** `masks` are the matches of the controls that have already masked the step. */
+  constructor(stage: Stage, masks: readonly Match[] = []) {
     this.#stage = stage;
+    this.matches = [...masks];
+  }
+
+  /** Masks lead the matches, so that a replay which takes them as recorded has the same order. */
+  noteMasks(masks: readonly Match[]): void {
+    for (const match of masks) {
+      const known = this.matches.find(({ control }) => control === match.control);
+      if (known && (known.error || !match.error)) continue;
+      const count = this.matches.filter(({ verb }) => verb === "redact").length;
+      this.matches.splice(known ? this.matches.indexOf(known) : count, known ? 1 : 0, match);
+    }
   }
 
   async judge(rules: readonly Rule[], situation: Situation): Promise<void> {
     for (const rule of rules) {
+      if (rule.isPlain && isSilent(rule, situation)) continue;
       if (rule.definition.judge && this.#isRefused()) return;
       await this.#try(rule, situation, () => true);
     }
@@ -69,9 +84,7 @@ export class Findings {
     given: Situation,
     act: (situation: Situation) => boolean | Promise<boolean>,
   ): Promise<void> {
-    const { subject, facts } = given;
-    let situation =
-      rule.isInherited && facts.tree ? new Situation(subject, { ...facts, ...facts.tree }) : given;
+    let situation = seenBy(rule, given);
     let readsBefore = situation.replyReads;
     const match: Match = { control: rule.name, verb: rule.verb };
     if (rule.mode === "shadow") match.shadow = true;
@@ -81,6 +94,12 @@ export class Findings {
       if (rule.lookups.length > 0)
         [situation, readsBefore] = [await withLookups(rule, situation), 0];
       if (!asCondition(await rule.when(situation)) || !hasSay()) return;
+      if (rule.budget) {
+        const { charge, over } = await priced(rule, rule.budget, situation);
+        this.#charges.push(charge);
+        if (!over) return;
+        situation = over;
+      }
       const grounds =
         rule.command || rule.definition.judge ? await groundsFor(rule, situation) : [];
       if (!grounds || !(await act(situation))) return;
@@ -106,7 +125,8 @@ export class Findings {
   }
 
   /** `deny` beats `steer`, which beats `ask`. A control's failure beats all that would let the step by. */
-  verdict(standing: Omit<Grounds, "controls">): Verdict {
+  verdict(given: Omit<Grounds, "controls">): Verdict {
+    const standing = this.#charges.length > 0 ? { ...given, charges: this.#charges } : given;
     if (this.matches.length === 0) return { decision: "allow", controls: [], ...standing };
     const enforced = this.matches.filter(({ shadow, verb }) => !shadow && verb !== "observe");
     const counted = this.matches.filter((match) => !match.error || enforced.includes(match));
@@ -131,6 +151,15 @@ export class Findings {
     const refusal = from("deny") ?? (this.#doesSteerRefuse ? from("steer") : undefined);
     const objection = refusal ?? fromFailures() ?? from("steer") ?? from("ask");
     return objection ?? { decision: "allow", ...grounds };
+  }
+}
+
+/** Most rules have nothing to say of most steps, and finding that out need not wait on anything. */
+function isSilent(rule: Rule, situation: Situation): boolean {
+  try {
+    return rule.when(seenBy(rule, situation)) === false;
+  } catch {
+    return false;
   }
 }
 

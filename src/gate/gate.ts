@@ -2,17 +2,18 @@ import { messageOf } from "../base/errors.js";
 import { canonical, clone, isObject, type Json, type JsonObject } from "../base/json.js";
 import { maskSecrets } from "../base/secrets.js";
 import { sentence, shorten } from "../base/words.js";
+import { asCondition } from "../controls/compiler.js";
 import type { ControlSet } from "../controls/control-set.js";
 import { asResult } from "../controls/history.js";
-import { asCondition } from "../controls/rule.js";
-import { type Facts, Situation } from "../controls/situation.js";
+import { type Facts, Situation, type Subject } from "../controls/situation.js";
 import type { McpName } from "../controls/types.js";
 import { type Approval, covers } from "./approval.js";
 import { type ArgumentLimits, parseArguments, tooDeep } from "./arguments.js";
 import { Findings } from "./findings.js";
+import { mask } from "./redaction.js";
 import type { RegisteredTool, Registry } from "./registry.js";
 import type { Invalid, Valid } from "./validator.js";
-import { refusal, type Verdict } from "./verdict.js";
+import { type Match, refusal, type Verdict } from "./verdict.js";
 
 declare const passedTheGate: unique symbol;
 
@@ -29,6 +30,8 @@ export interface Proposal {
   /** For a gate that knows no tools. */
   mcp?: McpName;
   approval?: Approval;
+  /** From masking `input` before it was journalled. */
+  masks?: readonly Match[];
   /** A further attempt at a call that may have landed, whose arguments must stay as they were. */
   isRepeat?: boolean;
 }
@@ -76,6 +79,10 @@ export class Gate {
     if (registry && !tool) return { verdict: this.#unavailable("unknown_tool", name, facts) };
     if (!allows(name)) return { verdict: this.#unavailable("not_allowed", name, facts) };
 
+    const findings = new Findings("call", proposal.masks);
+    if (proposal.masks?.some(({ error, shadow }) => error && !shadow))
+      return { verdict: findings.verdict({}) };
+
     const parsed = parseArguments(proposal.input, limits);
     const first = "complaint" in parsed ? parsed : await this.#validate(tool, parsed.value);
     if ("complaint" in first) {
@@ -91,18 +98,22 @@ export class Gate {
     }
 
     const mcp = tool?.mcp ?? proposal.mcp;
-    const findings = new Findings("call");
-    const { rewriting, judging } = controls.applicable("call", name, mcp);
+    const { rewriting, redacting, judging } = controls.applicable("call", name, mcp);
     const seeing = ({ args }: Valid): Situation =>
       new Situation({ at: "call", tool: name, mcp, args }, facts);
     let valid = first;
-    for (const rule of proposal.isRepeat ? [] : rewriting) {
-      const input = await findings.rewrite(rule, seeing(valid), valid.input);
+    // All the masking is one pass, so the first of its rules stands for it.
+    for (const rule of proposal.isRepeat ? [] : [...rewriting, ...redacting.slice(0, 1)]) {
+      const input =
+        rule.verb === "redact"
+          ? await this.#masked(seeing(valid).subject, valid.input, facts, findings)
+          : await findings.rewrite(rule, seeing(valid), valid.input);
       if (input === valid.input) continue;
       const again = await this.#validate(tool, clone(input));
       if ("complaint" in again) {
-        const message = `Control "${rule.name}" made the arguments invalid: ${again.complaint}.`;
-        const grounds = findings.verdict({ before: first.args });
+        const cause = rule.verb === "redact" ? "Masking" : `Control "${rule.name}"`;
+        const message = `${cause} made the arguments invalid: ${again.complaint}.`;
+        const grounds = findings.verdict(findings.changes.length > 0 ? { before: first.args } : {});
         return { verdict: { ...grounds, decision: "deny", cause: "error", message } };
       }
       valid = again;
@@ -113,7 +124,7 @@ export class Gate {
     let verdict = findings.verdict({
       args: valid.args,
       ...(repairs.length > 0 && { repairs }),
-      ...(valid !== first && { before: first.args }),
+      ...(valid !== first && findings.changes.length > 0 && { before: first.args }),
     });
     const { approval } = proposal;
     if (verdict.decision === "ask" && approval && covers(approval, verdict, `${tool?.digest}`)) {
@@ -148,28 +159,55 @@ export class Gate {
       : refusal("deny", cause, `${name} is not allowed in this run.${choices}`);
   }
 
-  async result(call: Returned, facts: Facts): Promise<Verdict> {
+  /** What it masks has been through no vault, since the caller is past storing it. */
+  async #masked<T extends Json>(
+    subject: Subject,
+    value: T,
+    facts: Facts,
+    findings: Findings,
+  ): Promise<T | string> {
+    const masked = await mask(this.settings.controls, subject, value, {
+      ...facts,
+      vault: undefined,
+    });
+    findings.noteMasks(masked.matches);
+    return masked.value;
+  }
+
+  /** `masks` says that the result has been masked already, and by what. */
+  async result(call: Returned, facts: Facts, masks?: readonly Match[]): Promise<Verdict> {
     const { rewriting, judging } = this.settings.controls.applicable("result", call.tool, call.mcp);
     const seeing = (result: Json): Situation =>
       new Situation({ at: "result", ...call, result }, facts);
-    const findings = new Findings("result");
-    let { result } = call;
+    const findings = new Findings("result", masks);
+    const masked = (value: Json): Promise<Json> =>
+      this.#masked(seeing(value).subject, value, facts, findings);
+    let result = masks ? call.result : await masked(call.result);
     for (const rule of rewriting) {
       const before = asResult(result);
       const after = await findings.rewrite(rule, seeing(result), before);
       if (canonical(after) !== canonical(before)) result = after;
     }
+    if (findings.changes.length > 0) result = await masked(result);
     await findings.judge(judging, seeing(result));
     return findings.verdict({ result });
   }
 
-  async text(at: "input" | "reply", given: string, facts: Facts): Promise<Verdict> {
+  async text(
+    at: "input" | "reply",
+    given: string,
+    facts: Facts,
+    masks?: readonly Match[],
+  ): Promise<Verdict> {
     const { rewriting, judging } = this.settings.controls.applicable(at);
-    const findings = new Findings(at);
-    let text = given;
+    const findings = new Findings(at, masks);
+    const masked = (text: string): Promise<string> =>
+      this.#masked({ at, text }, text, facts, findings);
+    let text = masks ? given : await masked(given);
     for (const rule of rewriting) {
       text = `${await findings.rewrite(rule, new Situation({ at, text }, facts), text)}`;
     }
+    if (findings.changes.length > 0) text = await masked(text);
     await findings.judge(judging, new Situation({ at, text }, facts));
     return findings.verdict({ text });
   }
@@ -188,14 +226,6 @@ export class Gate {
     } catch (error) {
       return { status: "failed", unjudged: maskSecrets(messageOf(error)) };
     }
-  }
-
-  /** Whether a reply can be changed or withheld, so that none of it may be shown early. */
-  get guardsReplies(): boolean {
-    const { rewriting, judging } = this.settings.controls.applicable("reply");
-    return [...rewriting, ...judging].some(
-      ({ mode, verb }) => mode === "enforce" && verb !== "observe",
-    );
   }
 }
 

@@ -1,11 +1,12 @@
 import { z } from "zod";
 import { invalid, messageOf } from "../base/errors.js";
 import { digestOf, type JsonObject } from "../base/json.js";
-import { callable, duration, fields, parseShape, words } from "../base/shape.js";
+import { callable, duration, fields, oneOrMore, parseShape, words } from "../base/shape.js";
 import type { Source } from "../base/source.js";
 import { sentence } from "../base/words.js";
 import { identifier } from "../controls/shapes.js";
 import type { McpName } from "../controls/types.js";
+import { type Reveal, takingTokens } from "./reveal.js";
 import type { Effect, Schema, Tool } from "./tool.js";
 import { TRAITS, type Traits } from "./traits.js";
 import {
@@ -27,12 +28,15 @@ export interface ToolRecord {
   /** Set if a schema library, whose code the journal cannot hold, checks the arguments. */
   library?: string;
   mcp?: McpName;
+  /** The arguments that get the values behind tokens. `input` has them as plain text. */
+  reveal?: string[];
   isReader?: true;
   isAgent?: true;
 }
 
 export interface RegisteredTool extends Omit<ToolRecord, "input"> {
   readonly input: InputValidator;
+  readonly revealing?: Reveal;
   readonly output: OutputValidator | undefined;
   readonly timeout: number | undefined;
   readonly record: ToolRecord;
@@ -64,26 +68,24 @@ const inputShape = schemaShape.refine((schema) => {
   return !hasLibraryField && (keys.length === 0 || keys.some((key) => SHAPING.test(key)));
 }, 'must be one schema, not a map of fields. Wrap it in z.object(), or { type: "object", properties }');
 
-const toolShape = fields(
-  {
-    name: identifier,
-    description: z.string().optional(),
-    input: inputShape,
-    output: schemaShape.optional(),
-    effect: z.enum(["read", "idempotent", "write"]).optional(),
-    scopes: z.array(words).optional(),
-    timeout: duration.optional(),
-    run: callable(),
-    reconcile: callable().optional(),
-    isolate: z
-      .literal(
-        false,
-        'needs a module to load in a thread. List the tool as { module: "./tools.mjs" }',
-      )
-      .optional(),
-  },
-  ["reveal"],
-);
+const toolShape = fields({
+  name: identifier,
+  description: z.string().optional(),
+  input: inputShape,
+  output: schemaShape.optional(),
+  effect: z.enum(["read", "idempotent", "write"]).optional(),
+  scopes: z.array(words).optional(),
+  timeout: duration.optional(),
+  run: callable(),
+  reconcile: callable().optional(),
+  isolate: z
+    .literal(
+      false,
+      'needs a module to load in a thread. List the tool as { module: "./tools.mjs" }',
+    )
+    .optional(),
+  reveal: oneOrMore(words).optional(),
+});
 
 /** Throws for a malformed tool or a name used twice. */
 export function register(sources: readonly Source[]): Registry {
@@ -113,11 +115,34 @@ function compileTool(
 ): RegisteredTool {
   const { name, description = "", effect = "write", scopes = [], timeout } = parsed;
   const { admit, ...traits }: Traits = Object(implementation)[TRAITS] ?? {};
-  const input = admit
-    ? admitting(inputValidator(parsed.input), admit)
-    : inputValidator(parsed.input);
+  const schema = inputValidator(parsed.input);
+  const { reveal } = parsed;
+  const revealing = reveal && { schema, paths: reveal.map((path) => path.split(".")) };
+  const outer = revealing
+    ? inputValidator(takingTokens(schema.jsonSchema, revealing.paths))
+    : schema;
+  const input = admit ? admitting(outer, admit) : outer;
   const output = parsed.output && outputValidator(parsed.output);
-  const library = isStandard(parsed.input) ? parsed.input["~standard"].vendor : admit && "Reins";
-  const record = { name, description, input: input.jsonSchema, effect, scopes, library, ...traits };
-  return { ...record, input, output, timeout, record, digest: digestOf(record), implementation };
+  const library =
+    isStandard(parsed.input) && !reveal ? parsed.input["~standard"].vendor : admit && "Reins";
+  const record = {
+    name,
+    description,
+    input: input.jsonSchema,
+    effect,
+    scopes,
+    library,
+    reveal,
+    ...traits,
+  };
+  return {
+    ...record,
+    input,
+    revealing,
+    output,
+    timeout,
+    record,
+    digest: digestOf(record),
+    implementation,
+  };
 }

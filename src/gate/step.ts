@@ -1,12 +1,14 @@
-import { invalid } from "../base/errors.js";
+import { invalid, messageOf } from "../base/errors.js";
 import type { Json } from "../base/json.js";
 import { Kept } from "../base/kept.js";
 import type { Source } from "../base/source.js";
+import { sentence } from "../base/words.js";
 import type { Consult, Question } from "../controls/consult.js";
 import { History } from "../controls/history.js";
 import type { ParsedStep } from "../controls/shapes.js";
 import type { Facts } from "../controls/situation.js";
 import type { McpName, Stage } from "../controls/types.js";
+import { parseTime } from "../text/time.js";
 import type { Gate } from "./gate.js";
 import type { Verdict } from "./verdict.js";
 
@@ -39,7 +41,7 @@ export async function checkStep(
     consult: (question, asker) =>
       answerFrom(step, question) ?? (options.consult ?? unanswered)(question, asker),
     reply: () => ({ text, calls: tool === undefined ? [] : [{ tool, args }] }),
-    now: Date.now(),
+    now: step.now === undefined ? Date.now() : nowIn(step.now, source),
   };
   for (const past of step.history ?? []) {
     const call = {
@@ -62,18 +64,29 @@ export async function checkStep(
   return (await gate.call({ tool, mcp, input: JSON.stringify(args) }, facts)).verdict;
 }
 
+function nowIn(text: string, source: Source): number {
+  try {
+    return parseTime(text).getTime();
+  } catch (error) {
+    throw invalid([source.problem(["now"], sentence(messageOf(error)))]);
+  }
+}
+
 function mcpName(server: string | undefined, name: string): McpName | undefined {
   return server === undefined ? undefined : { server, name };
 }
 
 function answerFrom(step: ParsedStep, question: Question): Promise<Json> | undefined {
+  if (question.kind === "budget")
+    return step.spent === undefined ? undefined : Promise.resolve(step.spent);
   const given = question.kind === "lookup" ? step.lookup?.[question.name] : step[question.kind];
   if (given === undefined) return undefined;
   const finding = { holds: given === "fail" || given === "yes", why: "(as the step says)" };
   return Promise.resolve(question.kind === "lookup" ? given : finding);
 }
 
-function unanswered(question: Question): never {
+async function unanswered(question: Question): Promise<Json> {
+  if (question.kind === "budget") return 0;
   const wanted =
     question.kind === "lookup"
       ? `lookup: { ${question.name}: ... }`

@@ -45,6 +45,11 @@ export interface Tool<Args = Record<string, unknown>> {
   timeout?: Duration;
   /** Runs each call in a thread of its own, which a timeout ends. Only for a tool from a `module`. */
   isolate?: boolean;
+  /**
+   * Arguments, or dotted paths to them, in which a token from `redact` with `keep` becomes its value
+   * again, just before `run`.
+   */
+  reveal?: string | readonly string[];
   /** Gets only arguments that passed the gate. What it throws is shown to the model. */
   run(args: Args, context: ToolContext): unknown;
   /** Finds out whether a call landed, after a crash or a timeout left that unknown. */

@@ -3,8 +3,8 @@ import type { Options, ValidateFunction } from "ajv";
 import { Ajv2019 } from "ajv/dist/2019.js";
 import { Ajv2020 } from "ajv/dist/2020.js";
 import formats from "ajv-formats";
-import { RE2JS } from "re2js";
 import { clone, isPartOf, type Json, type JsonObject, toJson } from "../base/json.js";
+import { ajvEngine, LINEAR_ENGINE } from "../base/patterns.js";
 import {
   describeErrors,
   describeIssue,
@@ -168,28 +168,15 @@ function standardValidator(schema: StandardSchemaV1): InputValidator {
 }
 
 type Purpose = "input" | "output" | "keywords" | "structure";
-type RegExpEngine = NonNullable<NonNullable<Options["code"]>["regExp"]>;
-
-function engine(test: (pattern: string) => (text: string) => boolean): RegExpEngine {
-  // Ajv tells compiled patterns apart by their text.
-  const create = (pattern: string) => ({ test: test(pattern), toString: () => pattern });
-  return Object.assign(create, { code: "engine" });
-}
-
-/** The text comes from a model, so matching must take linear time. */
-const linear = engine((pattern) => {
-  const compiledPattern = RE2JS.compile(RE2JS.translateRegExp(pattern));
-  return (text) => compiledPattern.test(text);
-});
 
 const OPTIONS: Record<Purpose, Options> = {
-  input: { useDefaults: true, code: { regExp: linear } },
-  output: { code: { regExp: linear } },
+  input: { useDefaults: true, code: { regExp: LINEAR_ENGINE } },
+  output: { code: { regExp: LINEAR_ENGINE } },
   keywords: { strictSchema: true, validateFormats: false },
   structure: {
     validateFormats: false,
     validateSchema: false,
-    code: { regExp: engine(() => () => true) },
+    code: { regExp: ajvEngine(() => () => true) },
   },
 };
 

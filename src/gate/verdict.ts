@@ -30,6 +30,8 @@ export interface Grounds {
   changes?: Change[];
   /** With `changes` to a call: the arguments as the rewriting controls first saw them. */
   before?: JsonObject;
+  /** What the call adds to budgets if it runs. */
+  charges?: Charge[];
   /** The id of the approval that answered every `ask` among the matches. */
   approval?: string;
 }
@@ -46,6 +48,18 @@ export interface Match {
   by?: string;
   expires?: number;
   digest?: string;
+  /** With `redact`: where the first twenty masks went. A span counts within the text at `path`. */
+  found?: { kind: string; path: string; start: number; end: number }[];
+}
+
+export interface Charge {
+  control: string;
+  per: Json;
+  amount: number;
+  /** In milliseconds. */
+  window?: number;
+  /** Present if the call was let through because the total stayed within this. */
+  max?: number;
 }
 
 /** A lossless correction to the arguments. With no `to`, a null was dropped. */

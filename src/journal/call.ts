@@ -57,7 +57,8 @@ export function proposalOf({ part, intent, restart, approval }: Call): Proposal 
     const input = JSON.stringify(intent.input ?? intent.args);
     return { tool: part.tool, input, approval, isRepeat: true };
   }
-  return { tool: part.tool, input: restart ? JSON.stringify(restart.input) : part.input, approval };
+  const input = restart ? JSON.stringify(restart.input) : part.input;
+  return { tool: part.tool, input, approval, masks: restart?.isEdited ? undefined : part.masks };
 }
 
 export function resolve(call: Call, event: EventOf<"resolved">): void {
@@ -83,4 +84,8 @@ export function resolve(call: Call, event: EventOf<"resolved">): void {
     default:
       call.settlement = event;
   }
+}
+
+export function idempotencyKey({ nonce }: { nonce: string }, callId: string): string {
+  return `${nonce}-${callId}`;
 }

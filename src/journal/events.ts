@@ -2,7 +2,7 @@ import type { Json, JsonObject } from "../base/json.js";
 import type { Actor, McpName } from "../controls/types.js";
 import type { ToolRecord } from "../gate/registry.js";
 import type { Effect } from "../gate/tool.js";
-import type { Verdict } from "../gate/verdict.js";
+import type { Match, Verdict } from "../gate/verdict.js";
 import type { Allowance, Outcome, Status, Usage, WaitingItem } from "./outcome.js";
 
 export const EVENT_VERSION = 1;
@@ -41,7 +41,7 @@ export type EventBody =
    * `overflow` is the estimate of a request that the provider found too long.
    */
   | { type: "model_error"; message: string; retryIn?: number; usage?: Usage; overflow?: number }
-  /** The answer to a lookup, a command or a judge. `by` names the control or the done check. */
+  /** The answer to a lookup, a command, a judge or a budget. `by` names the control or the done check. */
   | {
       type: "consulted";
       by: string;
@@ -165,7 +165,15 @@ export interface Origin {
 }
 
 /** `metadata` is the provider's own. It is never read, and goes back exactly as it came. */
-export type Part = { type: "text" | "reasoning"; text: string; metadata?: JsonObject } | CallPart;
+export type Part = TextPart | CallPart;
+
+export interface TextPart {
+  type: "text" | "reasoning";
+  text: string;
+  metadata?: JsonObject;
+  /** Signed reasoning that holds something to redact. It is stored whole, and never streamed. */
+  isUnmasked?: true;
+}
 
 export interface CallPart {
   type: "call";
@@ -174,8 +182,9 @@ export interface CallPart {
   /** The provider's id, used on the wire only. Absent if it was empty, malformed or reused. */
   wireId?: string;
   tool: string;
-  /** The arguments exactly as the model wrote them. */
+  /** The arguments exactly as the model wrote them, but for `masks`. */
   input: string;
+  masks?: Match[];
   metadata?: JsonObject;
 }
 
@@ -241,4 +250,17 @@ export function textOf(parts: readonly Part[]): string {
 export function guardedText({ parts, flaw, verdict }: EventOf<"reply">): string | undefined {
   if (flaw || (verdict && verdict.decision !== "allow")) return undefined;
   return verdict?.text ?? textOf(parts);
+}
+
+/** A provider may take a text's metadata as a reference to the text as it first was. */
+export function withText(parts: readonly Part[], text: string): Part[] {
+  const has = (wanted: Part["type"]): boolean => parts.some(({ type }) => type === wanted);
+  if (!has("call")) return [{ type: "text", text }];
+  const first = parts.find(({ type }) => type === "text");
+  return parts.flatMap((part): Part[] => {
+    if (part.type !== "text") return [part];
+    // Reasoning that led to a call has to go back, and with the very items that followed it.
+    const metadata = has("reasoning") ? part.metadata : undefined;
+    return part === first ? [{ type: "text", text, metadata }] : [];
+  });
 }

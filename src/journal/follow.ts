@@ -15,9 +15,11 @@ export type StreamItem = RunEvent | TextDelta;
 const POLL = 100;
 
 /** `event`, and for a reply whatever of its guarded text comes after `shown`. */
-export function withText(event: RunEvent, shown = ""): StreamItem[] {
-  const text = event.type === "reply" ? guardedText(event)?.slice(shown.length) : undefined;
-  return text ? [event, { type: "text", text }] : [event];
+export function itemsOf(event: RunEvent, shown = ""): StreamItem[] {
+  if (event.type !== "reply") return [event];
+  const text = guardedText(event)?.slice(shown.length);
+  const parts = event.parts.filter((part) => !("isUnmasked" in part));
+  return [{ ...event, parts }, ...(text ? [{ type: "text" as const, text }] : [])];
 }
 
 /** A run's events after position `after`, as they are committed, until no process is driving it. */
@@ -32,7 +34,7 @@ export async function* follow(
     if (!row || (row.length === 0 && !row.isLeased)) throw notFound(runId);
     if (row.length > position.length) {
       for await (const event of eachEvent(store, row, position)) {
-        if (event.seq > after) yield* withText(event);
+        if (event.seq > after) yield* itemsOf(event);
       }
       position = row;
     }

@@ -1,5 +1,6 @@
 import type { JsonObject } from "../base/json.js";
 import type { Actor } from "../controls/types.js";
+import type { Match } from "../gate/verdict.js";
 import { parseUnchained } from "./chain.js";
 import type { Resolution } from "./events.js";
 import type { RunState } from "./state.js";
@@ -11,6 +12,8 @@ export interface Message {
   text: string;
   context?: JsonObject;
   actor?: Actor;
+  /** From masking `text` before it was stored. */
+  masks?: Match[];
 }
 
 /** What anyone but its owner can send to a run. */

@@ -1,10 +1,12 @@
 import { ReinsError } from "../base/errors.js";
+import { idempotencyKey } from "./call.js";
 import { encode, link } from "./chain.js";
+import { isRefund } from "./charges.js";
 import { EVENT_VERSION, type EventBody, type RunEvent } from "./events.js";
 import { isDue, type Mail, post, readInbox } from "./inbox.js";
 import { fold } from "./read.js";
 import { RunState } from "./state.js";
-import type { Batch, Entry, Receipt, RunRow, Store } from "./store.js";
+import type { Batch, Debit, Entry, Receipt, RunRow, Store } from "./store.js";
 
 export interface JournalListener {
   /** Gets each event once it is committed. */
@@ -26,6 +28,7 @@ export class Journal {
   #events: RunEvent[] = [];
   #entries: Entry[] = [];
   #blobs: Batch["blobs"] = [];
+  #refunds: string[] = [];
   #preamble: { body: EventBody; at: number }[] = [];
   #inboxLength = 0;
   #heartbeat: NodeJS.Timeout | undefined;
@@ -75,33 +78,74 @@ export class Journal {
 
   /** Folds an event into the state at once. It is stored by the next `commit`. */
   add(body: EventBody, at = Date.now()): void {
-    if (this.#preamble.length > 0) {
-      for (const held of this.#preamble.splice(0)) this.add(held.body, held.at);
+    if (this.#preamble.length > 0) this.#addPreamble();
+    this.#apply(this.#stage(body, at));
+  }
+
+  /**
+   * Commits events together with their debits, and only then folds them in. False, with none of them
+   * added, if another run has used up a budget since it was read.
+   */
+  async addCharged(bodies: [body: EventBody, at: number][], debits: Debit[]): Promise<boolean> {
+    this.#addPreamble();
+    const [entries, blobs] = [this.#entries.length, this.#blobs.length];
+    const events = bodies.map(([body, at]) => this.#stage(body, at));
+    const receipt = await this.#append(debits);
+    if (receipt === "overdrawn") {
+      this.#entries.length = entries;
+      this.#blobs.length = blobs;
+      return false;
     }
-    const event: RunEvent = { v: EVENT_VERSION, seq: this.state.length + 1, at, ...body };
+    for (const event of events) this.#apply(event);
+    await this.#committed(receipt);
+    return true;
+  }
+
+  #addPreamble(): void {
+    for (const held of this.#preamble.splice(0)) this.add(held.body, held.at);
+  }
+
+  #stage(body: EventBody, at: number): RunEvent {
+    const last = this.#entries.at(-1);
+    const event: RunEvent = {
+      v: EVENT_VERSION,
+      seq: (last?.seq ?? this.state.length) + 1,
+      at,
+      ...body,
+    };
     const text = encode(event, this.#blobs);
-    const head = this.#entries.at(-1)?.hash ?? this.#committedHead;
-    this.#entries.push({ seq: event.seq, body: text, hash: link(this.state.id, head, text) });
+    const hash = link(this.state.id, last?.hash ?? this.#committedHead, text);
+    this.#entries.push({ seq: event.seq, body: text, hash });
+    return event;
+  }
+
+  #apply(event: RunEvent): void {
+    const { state } = this;
+    if ("call" in event && isRefund(event, state.call(event.call)))
+      this.#refunds.push(idempotencyKey(state, event.call));
     this.#events.push(event);
-    this.state.apply(event);
-    if (this.mail.length > 0) this.mail = this.mail.filter((mail) => isDue(mail, this.state));
+    state.apply(event);
+    if (this.mail.length > 0) this.mail = this.mail.filter((mail) => isDue(mail, state));
   }
 
   /** Throws if the store fails or the run has a new owner. The journal is then of no further use. */
   async commit(): Promise<void> {
-    const entries = this.#entries;
-    const last = entries.at(-1);
-    if (!last) return;
+    if (this.#entries.length > 0) await this.#committed((await this.#append()) as Receipt);
+  }
+
+  async #append(debits?: Debit[]): Promise<Receipt | "overdrawn"> {
     const { state } = this;
     const receipt = await this.store.append({
       runId: state.id,
       epoch: this.#epoch,
       head: this.#committedHead,
-      entries,
+      entries: this.#entries,
       blobs: this.#blobs,
+      refunds: this.#refunds,
+      debits,
       leaseMs: this.#leaseMs,
       agent: state.agent,
-      status: (state.isAtRest && state.task.outcome?.status) || "running",
+      status: (!debits && state.isAtRest && state.task.outcome?.status) || "running",
       steps: state.steps,
       waiting: JSON.stringify(state.waiting),
       inboxRead: this.#inboxLength - this.mail.length,
@@ -112,8 +156,13 @@ export class Journal {
         `Another process took over run "${state.id}" after its lease ran out.`,
       );
     }
+    return receipt;
+  }
+
+  async #committed(receipt: Receipt): Promise<void> {
     const events = this.#events;
-    this.#committedHead = last.hash;
+    this.#committedHead = (this.#entries.at(-1) as Entry).hash;
+    this.#refunds = [];
     this.#events = [];
     this.#entries = [];
     this.#blobs = [];

@@ -52,9 +52,10 @@ export class RunState {
   /** Whether an outcome has been reached and no work done since. */
   isAtRest = false;
   latestAt = 0;
-  /** These two are not folded: whoever drives or replays the run supplies them. */
+  /** These three are not folded: whoever drives or replays the run supplies them. */
   consult: Consult = () => Promise.reject(new Error("nobody is driving this run"));
   tree: Facts["tree"];
+  vault: Facts["vault"];
   #reply: readonly Part[] = [];
 
   constructor(id: string) {
@@ -85,7 +86,7 @@ export class RunState {
 
   /** What controls see. `reply` is a reply that has yet to be journalled. */
   facts(now: number, about: { call?: string; reply?: readonly Part[] } = {}): Facts {
-    const { agent, actor, context, inputs, history, consult, tree } = this;
+    const { agent, actor, context, inputs, history, consult, tree, vault } = this;
     const { call, reply = this.#reply } = about;
     return {
       agent,
@@ -95,6 +96,7 @@ export class RunState {
       history,
       consult,
       tree,
+      vault,
       now,
       call,
       reply: () => viewOf(reply),

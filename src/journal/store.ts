@@ -9,8 +9,11 @@ import type { Status } from "./outcome.js";
 export interface Store {
   /** Takes the lease if it is free or has run out. With `create`, a missing run is made first. */
   claim(runId: string, leaseMs: number, create: boolean): Promise<Claim | undefined>;
-  /** Also renews the lease. Undefined, with nothing written, if the run has a newer owner. */
-  append(batch: Batch): Promise<Receipt | undefined>;
+  /**
+   * Also renews the lease. Nothing is written if the run has a newer owner, which gives undefined, or
+   * if a debit would take its account over the most that it allows.
+   */
+  append(batch: Batch): Promise<Receipt | "overdrawn" | undefined>;
   renew(runId: string, epoch: number, leaseMs: number): Promise<Receipt | undefined>;
   release(runId: string, epoch: number): Promise<void>;
   run(runId: string): Promise<RunRow | undefined>;
@@ -23,9 +26,18 @@ export interface Store {
   post(runId: string, letter: Letter): Promise<boolean>;
   /** In the order posted. */
   inbox(runId: string): Promise<Letter[]>;
-  /** Deletes a run and the blobs that only it uses, unless it is leased or differs from `row`. */
+  /** Deletes a run and its sealed values and the blobs that only it uses, unless it is leased or differs from `row`. */
   remove(row: RunRow): Promise<boolean>;
+  /** The sum of an account's debits in the window, less that of `call`. */
+  spent(debit: Pick<Debit, "account" | "call" | "window">): Promise<number>;
+  /** Keeps encrypted values for a run, each for `keepFor` ms from now, and drops the expired ones. */
+  seal(runId: string, entries: readonly Sealed[]): Promise<void>;
+  sealed(runId: string, token: string): Promise<string | undefined>;
+  /** Deletes the debits and sealed values that have expired. */
+  sweep(): Promise<void>;
   close(): Promise<void>;
+  /** Set if what it holds ends with this process. */
+  readonly isTransient?: true;
 }
 
 /** What is kept beside a run's events so that listing needs none of them. */
@@ -78,7 +90,26 @@ export interface Batch extends RunSummaryFields {
   /** At least one. */
   entries: Entry[];
   blobs: { hash: string; body: string }[];
+  /** The calls whose debits are taken back, before `debits` are made. */
+  refunds?: string[];
+  debits?: Debit[];
   leaseMs: number;
+}
+
+/** One call's charge to one budget. To make it again replaces it. Amounts are whole numbers. */
+export interface Debit {
+  account: string;
+  call: string;
+  amount: number;
+  most?: number;
+  /** In milliseconds. Default: for ever. */
+  window?: number;
+}
+
+export interface Sealed {
+  token: string;
+  body: string;
+  keepFor: number;
 }
 
 export interface Receipt {

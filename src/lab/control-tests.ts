@@ -71,7 +71,7 @@ function compare(expected: ParsedTest["expect"], verdict: Verdict): string | und
   if (typeof expected === "string") {
     const isMet =
       expected ===
-      (expected === "observe" || expected === "rewrite" ? match?.verb : verdict.decision);
+      (["observe", "rewrite", "redact"].includes(expected) ? match?.verb : verdict.decision);
     const isSilent = expected !== "allow" || match === undefined;
     return isMet && isSilent
       ? undefined

@@ -14,7 +14,7 @@ import type { Scope } from "../controls/types.js";
 import { Gate } from "../gate/gate.js";
 import type { RegisteredTool, ToolRecord } from "../gate/registry.js";
 import { type InputValidator, recordedValidator } from "../gate/validator.js";
-import type { Change, Verdict } from "../gate/verdict.js";
+import type { Change, Match, Verdict } from "../gate/verdict.js";
 import type { Configuration, RunEvent } from "../journal/events.js";
 import { compileDone, type DoneRule } from "../run/done.js";
 import { limitsShape, type SettledLimits } from "../run/limits.js";
@@ -68,17 +68,27 @@ function rebuildControls(documents: JsonObject[], witness: Witness): ControlSet 
     witness.assumed.add("the failed function");
     return witness.event?.type === "result" && witness.event.status === "failed";
   };
-  const revived = documents.map(({ inherited, ...document }) => ({
-    ...document,
-    ...(isObject(document.failed) && { failed }),
-    controls: (document.controls as JsonObject[]).map(({ cwd, ...control }) =>
-      reviveControl(
-        control,
-        witness,
-        inherited === true && READS_TREE.test(JSON.stringify([control, document.let])),
-      ),
-    ),
-  }));
+  const revived = documents.map(({ inherited, functions, ...document }) => {
+    const names = Object.keys(Object(functions));
+    const mentions = (part: unknown, words: string[]): boolean =>
+      words.length > 0 &&
+      new RegExp(`\\b(${words.join("|")})\\b`).test(JSON.stringify([part, document.let]));
+    const standIns = names.map((name) => [name, () => null]);
+    const messageOf = (control: string): string => matchOf(witness, control)?.message ?? "";
+    return {
+      ...document,
+      functions: { ...Object.fromEntries(standIns), ...(names.length > 0 && { messageOf }) },
+      ...((isObject(document.failed) || (document.failed && mentions(document.failed, names))) && {
+        failed,
+      }),
+      controls: (document.controls as JsonObject[]).map(({ cwd, ...control }) => {
+        if (control.definition) return control;
+        if (mentions(control, names))
+          return reviveControl(withoutFunctions(control), witness, true);
+        return reviveControl(control, witness, inherited === true && mentions(control, READS_TREE));
+      }),
+    };
+  });
   const { groups } = loadControls(codeSource(revived, "controls"));
   // Approvals are bound to the controls as they were, not to these stand-ins.
   const digests = documents.map(digestsIn);
@@ -92,16 +102,46 @@ function rebuildControls(documents: JsonObject[], witness: Witness): ControlSet 
 }
 
 /** What an inherited control saw of the other runs in its tree is not in this journal. */
-const READS_TREE = /\b(called|calls|last|attempts|inputs)\b/;
+const READS_TREE = ["called", "calls", "last", "attempts", "inputs"];
 
-function reviveControl(control: JsonObject, witness: Witness, readsTree: boolean): object {
+function matchOf(witness: Witness, control: Json | undefined): Match | undefined {
+  return verdictIn(witness)?.matches?.find((found) => found.control === control);
+}
+
+/** A control that calls the user's functions, with all that could do so taken from the record. */
+function withoutFunctions({
+  lookup,
+  run,
+  env,
+  judge,
+  budget,
+  hint,
+  ...control
+}: JsonObject): JsonObject {
+  const said = `{{messageOf(${JSON.stringify(control.name)})}}`;
+  const entries = Object.entries(control).flatMap(([key, value]) => {
+    if (key === "let") return [];
+    if (key === "rewrite")
+      return [[key, Object.fromEntries(Object.keys(Object(value)).map((path) => [path, {}]))]];
+    return [[key, ["deny", "steer", "ask", "observe", "message"].includes(key) ? said : value]];
+  });
+  return Object.fromEntries(entries);
+}
+
+function reviveControl(control: JsonObject, witness: Witness, isOnTrust: boolean): object {
   const rewrite = Object.entries(Object(control.rewrite) as JsonObject);
   const hasCodeValues = rewrite.some(([, value]) => isObject(value));
-  if (!isObject(control.when) && !hasCodeValues && !readsTree) return control;
+  if (!isObject(control.when) && !hasCodeValues && !isOnTrust) return control;
   const when = ({ reply }: Scope): boolean => {
     witness.assumed.add(`control ${control.name}`);
-    const match = verdictIn(witness)?.matches?.find((found) => found.control === control.name);
+    const match = matchOf(witness, control.name);
     if (match?.error) throw new Error(match.error);
+    // A budget's `when` held if the call was charged, whether or not that was too much.
+    if (
+      control.budget &&
+      verdictIn(witness)?.charges?.some((charge) => charge.control === control.name)
+    )
+      return true;
     // Having read `reply`, it gets its say on a reply of calls alone, as the original did.
     return match !== undefined && reply !== undefined;
   };

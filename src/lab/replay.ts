@@ -2,7 +2,7 @@ import { breathe } from "../base/deadline.js";
 import { messageOf, ReinsError } from "../base/errors.js";
 import { canonical, type Json, toJson } from "../base/json.js";
 import { type Consult, gistOf } from "../controls/consult.js";
-import { asksIn, type Verdict } from "../gate/verdict.js";
+import { asksIn, type Match, type Verdict } from "../gate/verdict.js";
 import { proposalOf } from "../journal/call.js";
 import { EVENT_VERSION, type EventOf, forEvent, type RunEvent, textOf } from "../journal/events.js";
 import { RunState } from "../journal/state.js";
@@ -190,7 +190,7 @@ async function verdicts(
         [
           "the user's message",
           gist(event.verdict),
-          gist(forEvent(await gate.text("input", event.text, facts))),
+          gist(forEvent(await gate.text("input", event.text, facts, masksIn(event)))),
         ],
       ];
     }
@@ -200,6 +200,7 @@ async function verdicts(
         "reply",
         textOf(event.parts),
         state.facts(at, { reply: event.parts }),
+        masksIn(event),
       );
       return [["the model's reply", gist(event.verdict), gist(forEvent(verdict))]];
     }
@@ -230,7 +231,10 @@ async function verdicts(
       const didReturn =
         event.status === "ok" || (event.status === "failed" && !event.isSelfReported);
       const { status } = didReturn ? await gate.statusOf(subject, facts) : event;
-      const replayed = { status, ...gist(forEvent(await gate.result(subject, facts))) };
+      const replayed = {
+        status,
+        ...gist(forEvent(await gate.result(subject, facts, masksIn(event)))),
+      };
       return [
         [`the result of ${event.tool}`, { status: event.status, ...gist(event.verdict) }, replayed],
       ];
@@ -254,6 +258,12 @@ async function verdicts(
     default:
       return [];
   }
+}
+
+/** What was masked is gone, so masks are taken as recorded. With none, the gate looks for itself. */
+export function masksIn({ verdict }: { verdict?: Verdict }): Match[] | undefined {
+  const masks = verdict?.matches?.filter(({ verb }) => verb === "redact");
+  return masks?.length ? masks : undefined;
 }
 
 function gist(verdict: Verdict | undefined): object {

@@ -4,6 +4,7 @@ import { messageOf } from "../base/errors.js";
 import { maskSecrets } from "../base/secrets.js";
 import { count, sentence, shorten } from "../base/words.js";
 import type { ModelRequest } from "../context/request.js";
+import { earlyText } from "../gate/redaction.js";
 import type { Ending, Usage } from "../journal/outcome.js";
 import { mayBeCall } from "./call-as-text.js";
 import { limitOn, outOfTime, usageOf } from "./limits.js";
@@ -26,8 +27,7 @@ interface Failure {
 export async function callModel(run: Run): Promise<Ending | undefined> {
   const { state } = run;
   const { messages, tokens, hasHandles } = run.prompt.update(state);
-  if (hasHandles && !hasReaders(state))
-    await reequip(run, { runId: state.id, actor: state.actor, context: state.context }, true);
+  if (hasHandles && !hasReaders(state)) await reequip(run, { withReaders: true });
   const estimate = tokens + run.equipment.specTokens;
   const request = { prompt: messages.slice(), tools: run.equipment.specs };
   const reply = await requestReply(run, request, estimate);
@@ -86,12 +86,19 @@ async function tryOnce(
   run: Run,
   request: ModelRequest,
 ): Promise<ModelReply | Failure | "stopped" | "out_of_time"> {
-  const { plan, equipment } = run;
+  const { plan, equipment, state } = run;
+  const { controls } = equipment.gate.settings;
+  const guard =
+    run.onText && !request.purpose ? await earlyText(controls, state.facts(Date.now())) : undefined;
   const { idleTime } = plan.limits;
   let allowed = Math.min(idleTime, timeLeft(run));
   const listen = (deadline: Deadline, onText: (text: string) => void): ((text: string) => void) => {
     const show =
-      request.purpose || equipment.gate.guardsReplies ? undefined : holdingBackCalls(onText);
+      guard &&
+      holdingBackCalls((text) => {
+        const safe = guard(text);
+        if (safe) onText(safe);
+      });
     return (text) => {
       if (deadline.signal.aborted) return;
       allowed = Math.min(idleTime, timeLeft(run));

@@ -7,6 +7,8 @@ import { maskSecrets } from "../base/secrets.js";
 import { type Consult, gistOf, type Question } from "../controls/consult.js";
 import type { RegisteredTool } from "../gate/registry.js";
 import type { ToolContext } from "../gate/tool.js";
+import { idempotencyKey } from "../journal/call.js";
+import { accountOf } from "../journal/charges.js";
 import type { Usage } from "../journal/outcome.js";
 import { toolContext } from "./execute.js";
 import { askJudge } from "./judge.js";
@@ -14,6 +16,7 @@ import type { Price, SettledLimits } from "./limits.js";
 import type { Model } from "./model.js";
 import { inspect } from "./results.js";
 import type { Run } from "./run.js";
+import { screenResult } from "./screen.js";
 
 /** Whom an agent's controls and done checks can ask. */
 export interface Advisers {
@@ -32,6 +35,8 @@ interface Enquiry {
   stopper?: Stopper<unknown>;
   /** What a lookup's tool is told. */
   context(deadline: Deadline): ToolContext;
+  /** A budget's total. */
+  spent?(question: Extract<Question, { kind: "budget" }>): Promise<number>;
 }
 
 /** Enough of a linter's or a test runner's output to act on. */
@@ -50,11 +55,28 @@ export function consulting(run: Run, forDoneCheck?: Stopper<unknown>): Consult {
       stopper: forDoneCheck,
       context: (deadline) =>
         toolContext(state, { call: `lookup_${state.length}`, attempt: 1 }, deadline),
+      async spent({ per, window, call = "" }) {
+        const debit = { account: accountOf(name, per), call: idempotencyKey(state, call), window };
+        return (await journal.store.spent(debit)) / 1e6;
+      },
     });
+    if (question.kind === "lookup") await screenAnswer(run, question, answered);
     if (!forDoneCheck?.reason)
       journal.add({ type: "consulted", by: name, question: gistOf(question), ...answered });
     return answerIn(answered);
   };
+}
+
+/** A lookup's answer is journalled, so it is masked as any result of that tool would be. */
+async function screenAnswer(
+  run: Run,
+  { tool, args }: Extract<Question, { kind: "lookup" }>,
+  answered: Answered,
+): Promise<void> {
+  const call = { tool, args, mcp: run.plan.tools.get(tool)?.mcp };
+  if ("error" in answered)
+    answered.error = `${(await screenResult(run, call, answered.error)).value}`;
+  else answered.answer = (await screenResult(run, call, answered.answer)).value;
 }
 
 export function answerIn(answered: { answer?: Json; error?: string }): Json {
@@ -74,6 +96,10 @@ export async function answer(question: Question, enquiry: Enquiry): Promise<Answ
   };
   const ending = await within(timeout, stopper, async (deadline): Promise<Json> => {
     if (question.kind === "lookup") return lookUp(question, advisers, enquiry.context(deadline));
+    if (question.kind === "budget") {
+      if (enquiry.spent) return enquiry.spent(question);
+      throw new Error('this gate has no store to read a budget from. Give the step "spent"');
+    }
     if (question.kind === "judge")
       return askJudge(question, advisers, { signal: deadline.signal, onUsage });
     const { passed, ending, output } = await runCommand(

@@ -34,12 +34,13 @@ export async function dispatch(run: Run): Promise<Ending | undefined> {
     if (batch.length > 0 && state.history.provisionalAnswers > provisional) break;
     const { verdict, cleared } = judgement;
     if (batch.length > 0 && verdict.decision === "ask") break;
-    journal.add({ type: "decision", call: id, tool, verdict }, now);
+    const decision = { type: "decision", call: id, tool, verdict } as const;
+    if (!cleared) journal.add(decision, now);
     if (verdict.decision === "ask") requestApproval(run, call, judgement);
-    const intended = cleared && intend(run, call, cleared);
+    const intended = cleared && (await intend(run, call, cleared, [decision, now]));
     // A sub-agent is the loop's to drive.
     if (intended && !intended.intent.child) batch.push(intended);
-    if (!call.end && !(cleared && isRead)) break;
+    if (!call.end && !(intended && isRead)) break;
   }
   if (batch.length > 0) await execute(run, batch);
   return undefined;

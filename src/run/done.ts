@@ -8,9 +8,9 @@ import { maskSecrets } from "../base/secrets.js";
 import { callable, duration, fields, oneOrMore, parseShape, words } from "../base/shape.js";
 import type { Source } from "../base/source.js";
 import { sentence } from "../base/words.js";
+import { asCondition, Compiler, forJournal } from "../controls/compiler.js";
 import type { Finding } from "../controls/consult.js";
 import { Namespace } from "../controls/expression.js";
-import { asCondition, Compiler, forJournal } from "../controls/rule.js";
 import { type Facts, Situation } from "../controls/situation.js";
 import type { Scope } from "../controls/types.js";
 import { schemaShape } from "../gate/registry.js";
@@ -69,7 +69,7 @@ export interface Claim {
   evidence(): JsonObject;
 }
 
-const checkShape = z.preprocess(
+export const checkShape = z.preprocess(
   (value) => (typeof value === "function" ? { check: value } : value),
   fields({
     expr: words.optional(),

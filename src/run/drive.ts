@@ -13,10 +13,12 @@ import type { Allowance, Outcome } from "../journal/outcome.js";
 import { readRun } from "../journal/read.js";
 import { RunState } from "../journal/state.js";
 import type { Store } from "../journal/store.js";
+import { vaultOf } from "../journal/vault.js";
 import { consulting } from "./consult.js";
 import { loop } from "./loop.js";
 import { Repetition } from "./repetition.js";
 import { hasReaders, type Plan, type Run, type StopReason } from "./run.js";
+import { screenMessage } from "./screen.js";
 import { outcomeOf } from "./wind-up.js";
 
 export interface DriveRequest {
@@ -55,9 +57,11 @@ export async function drive(plan: Plan, store: Store, request: DriveRequest): Pr
       ifAlive: message ? "wait" : "refuse",
       async onHeld() {
         state = await readRun(store, runId);
-        checkCaller(state, plan, request);
+        const masked = await screened(plan, store, state, request);
+        checkCaller(state, plan, masked);
         // Once it is in the inbox, the message no longer depends on this process.
-        if (message && !state.tasks.has(message.messageId)) await post(store, runId, message);
+        if (masked.message && !state.tasks.has(masked.message.messageId))
+          await post(store, runId, masked.message);
         request.onHeld?.();
       },
     });
@@ -68,7 +72,10 @@ export async function drive(plan: Plan, store: Store, request: DriveRequest): Pr
       onStop: (why) => stopper.stop(why),
     });
     state = journal.state;
-    return await driveOwned(journal, plan, { ...request, stopper });
+    return await driveOwned(journal, plan, {
+      ...(await screened(plan, store, state, request)),
+      stopper,
+    });
   } catch (error) {
     const isOusted = journal && error instanceof ReinsError && error.code === "busy";
     if (!(error instanceof ReinsError) || (error.code !== "store" && !isOusted)) throw error;
@@ -85,6 +92,22 @@ export async function drive(plan: Plan, store: Store, request: DriveRequest): Pr
     signal?.removeEventListener("abort", interrupt);
     await journal?.close();
   }
+}
+
+/** `request` with its message masked, as it will be stored. It also gives `state` its vault. */
+export async function screened(
+  plan: Plan,
+  store: Store,
+  state: RunState,
+  request: DriveRequest,
+): Promise<DriveRequest> {
+  state.vault = vaultOf(store, state.id);
+  state.agent ||= plan.agent;
+  const controls = await plan.controls.refresh();
+  return {
+    ...request,
+    message: request.message && (await screenMessage(controls, state, request.message)),
+  };
 }
 
 async function driveOwned(

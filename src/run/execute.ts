@@ -1,29 +1,43 @@
 import { type Deadline, within, withSignal } from "../base/deadline.js";
 import { formatDuration } from "../base/duration.js";
-import { messageOf } from "../base/errors.js";
+import { messageOf, ReinsError } from "../base/errors.js";
 import { clone, type JsonObject } from "../base/json.js";
 import { maskSecrets } from "../base/secrets.js";
 import type { Cleared } from "../gate/gate.js";
+import { type Revealed, reveal } from "../gate/reveal.js";
 import type { ToolContext } from "../gate/tool.js";
 import { OutcomeUnknown, ToolFailure } from "../gate/traits.js";
-import type { Call } from "../journal/call.js";
-import type { EventOf } from "../journal/events.js";
+import { type Call, idempotencyKey } from "../journal/call.js";
+import { debitOf } from "../journal/charges.js";
+import type { EventBody, EventOf } from "../journal/events.js";
 import { childId } from "../journal/family.js";
 import type { RunState } from "../journal/state.js";
 import { takeError, takeFailure, takeResult } from "./results.js";
 import { type Run, timeLeft } from "./run.js";
-import { idempotencyKey, raiseDoubt } from "./waiting.js";
+import { screenResult } from "./screen.js";
+import { raiseDoubt } from "./waiting.js";
 
 /** A call whose intent has been added to the journal. */
 export interface Intended {
   call: Call;
   intent: EventOf<"intent">;
   cleared: Cleared;
+  revealed?: Revealed;
 }
 
-export function intend({ journal, state }: Run, call: Call, cleared: Cleared): Intended {
+/**
+ * Journals the decision to run a call, its intent, and any charges to budgets, all or none. Undefined
+ * if another run has drawn on a budget since it was read, so that the call must be judged again.
+ */
+export async function intend(
+  { journal, state }: Run,
+  call: Call,
+  cleared: Cleared,
+  [decision, now]: [decision: Extract<EventBody, { type: "decision" }>, at: number],
+): Promise<Intended | undefined> {
   const { tool, args, input } = cleared;
-  journal.add({
+  const key = idempotencyKey(state, call.part.id);
+  const intent: EventBody = {
     type: "intent",
     call: call.part.id,
     tool: tool.name,
@@ -32,15 +46,32 @@ export function intend({ journal, state }: Run, call: Call, cleared: Cleared): I
     effect: tool.effect,
     attempt: call.attempts + 1,
     mcp: tool.mcp,
-    child: tool.isAgent && childId(state.id, idempotencyKey(state, call.part.id)),
-  });
+    child: tool.isAgent && childId(state.id, key),
+  };
+  const debits = decision.verdict.charges?.map((charge) => debitOf(charge, key));
+  if (debits) {
+    const isCharged = await journal.addCharged(
+      [
+        [decision, now],
+        [intent, Date.now()],
+      ],
+      debits,
+    );
+    if (!isCharged) return undefined;
+  } else {
+    journal.add(decision, now);
+    journal.add(intent);
+  }
   return { call, intent: call.intent as EventOf<"intent">, cleared };
 }
 
 /** The only place where a model's call runs: after its intent is committed, and before its result is. */
-export async function execute(run: Run, batch: readonly Intended[]): Promise<void> {
+export async function execute(run: Run, given: readonly Intended[]): Promise<void> {
   const { journal, stopper, state } = run;
   await journal.commit();
+  const batch = given.some(({ cleared }) => cleared.tool.revealing)
+    ? await opened(run, given)
+    : given;
   if (stopper.reason) {
     for (const { call, intent } of batch) {
       const about = { call: intent.call, tool: intent.tool };
@@ -51,7 +82,8 @@ export async function execute(run: Run, batch: readonly Intended[]): Promise<voi
   }
 
   const started = batch.map((intended) => {
-    const { tool, value } = intended.cleared;
+    const { tool } = intended.cleared;
+    const { value } = intended.revealed ?? intended.cleared;
     const timeout = tool.timeout ?? run.plan.limits.toolTime;
     // To cut a write short for the run's time limit would only put it in doubt.
     const allowed = tool.effect === "read" ? Math.min(timeout, timeLeft(run)) : timeout;
@@ -65,11 +97,12 @@ export async function execute(run: Run, batch: readonly Intended[]): Promise<voi
   });
 
   for (const { intended, pending, timeout, isOwnTimeout } of started) {
-    const { call, intent, cleared } = intended;
+    const { call, intent, cleared, revealed } = intended;
     const ending = await pending;
     const about = { call: intent.call, tool: intent.tool };
     const isTimeout = ending.type === "timeout" && isOwnTimeout;
-    if (ending.type === "returned") await takeResult(run, intent, ending.value);
+    if (ending.type === "returned")
+      await takeResult(run, intent, ending.value, { conceal: revealed?.conceal });
     else if (ending.type === "threw") await takeThrown(run, intended, ending.error);
     else if (isTimeout && intent.effect === "read") {
       const value = `The tool timed out after ${formatDuration(timeout)}.`;
@@ -83,12 +116,51 @@ export async function execute(run: Run, batch: readonly Intended[]): Promise<voi
   }
 }
 
-async function takeThrown(run: Run, { call, intent }: Intended, thrown: unknown): Promise<void> {
-  if (thrown instanceof ToolFailure) return takeFailure(run, intent, thrown.message);
+/** The calls whose tokens could be turned back into values. The rest are journalled as not run. */
+async function opened(run: Run, batch: readonly Intended[]): Promise<Intended[]> {
+  const ready: Intended[] = [];
+  for (const intended of batch) {
+    const { call, intent, cleared } = intended;
+    const { revealing } = cleared.tool;
+    try {
+      ready.push({
+        ...intended,
+        revealed: revealing && (await reveal(revealing, cleared.args, run.state.vault)),
+      });
+    } catch (error) {
+      const about = { call: intent.call, tool: intent.tool };
+      // A store or a key that is away can come back, and the model can do nothing about either.
+      if (error instanceof ReinsError && !call.isRepeated) {
+        run.journal.add({ type: "not_run", ...about, via: "harness" });
+        await run.journal.commit();
+        throw error;
+      }
+      if (call.isRepeated) await takeThrown(run, intended, error);
+      else {
+        run.journal.add({ type: "not_run", ...about, via: "harness" });
+        run.journal.add({
+          type: "result",
+          ...about,
+          status: "not_run",
+          value: `Not run. ${messageOf(error)}`,
+        });
+      }
+    }
+  }
+  return ready;
+}
+
+async function takeThrown(
+  run: Run,
+  { call, intent, revealed }: Intended,
+  thrown: unknown,
+): Promise<void> {
+  const said = `${revealed?.conceal(messageOf(thrown)) ?? messageOf(thrown)}`;
+  if (thrown instanceof ToolFailure) return takeFailure(run, intent, said);
   const isCutOff = thrown instanceof OutcomeUnknown && intent.effect !== "read";
   // Told that such a call failed, the model would try again under a new key.
-  if (!isCutOff && !call.isRepeated) return takeError(run, intent, thrown);
-  const error = maskSecrets(messageOf(thrown));
+  if (!isCutOff && !call.isRepeated) return takeError(run, intent, said);
+  const error = `${(await screenResult(run, intent, maskSecrets(said))).value}`;
   run.journal.add({
     type: "lost",
     call: intent.call,

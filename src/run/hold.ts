@@ -5,6 +5,7 @@ import type { Ending } from "../journal/outcome.js";
 import { judge, toolIsGone } from "./dispatch.js";
 import { reconcile } from "./recover.js";
 import type { Run } from "./run.js";
+import { screenResult } from "./screen.js";
 import { requestApproval } from "./waiting.js";
 
 /** Stops the run at a call that waits for a person, unless its request can be answered now. */
@@ -48,7 +49,7 @@ async function answerWithoutPerson(
   const answer = await reconcile(run, intent);
   const given = { via: "reconcile", decidedAt: Date.now() } as const;
   if (answer === "not_run") return { answer, ...given };
-  return "result" in answer
-    ? { answer: "landed", result: toJson(answer.result), ...given }
-    : undefined;
+  if (!("result" in answer)) return undefined;
+  const { value } = await screenResult(run, intent, toJson(answer.result));
+  return { answer: "landed", result: value, ...given };
 }

@@ -10,7 +10,8 @@ import { dispatch } from "./dispatch.js";
 import { hold, lookAgain } from "./hold.js";
 import { type Action, messageToTake, nextAction } from "./next.js";
 import { markCrashed, recover, settle } from "./recover.js";
-import { hasReaders, type Run, reequip } from "./run.js";
+import { type Run, reequip } from "./run.js";
+import { screenMessage } from "./screen.js";
 import { takeBaseline, verify } from "./verify.js";
 import { abandon, conclude, copyMail } from "./wind-up.js";
 
@@ -24,6 +25,10 @@ export async function loop(run: Run): Promise<Outcome> {
     // The journal now holds the cancel, which does not reach messages sent after it.
     if (stopper.reason === "cancelled")
       stopper.reason = run.signal?.aborted ? "interrupted" : undefined;
+
+    const { controls } = run.plan;
+    if (controls.isStale || controls.current !== run.equipment.gate.settings.controls)
+      await reequip(run);
 
     const ending = await perform(run, nextAction(run));
     if (!ending) continue;
@@ -68,17 +73,25 @@ function perform(run: Run, action: Action): Promise<Ending | undefined> | Ending
 
 async function takeMessage(run: Run, message: Message): Promise<undefined> {
   const { journal, state } = run;
-  const { messageId, text } = message;
   const actor = run.actor ?? message.actor ?? state.actor;
   const context = message.context ?? state.context;
   if (!run.actor && canonical(actor) !== canonical(state.actor))
     journal.add({ type: "resumed", actor });
-  await reequip(run, { runId: state.id, actor, context }, hasReaders(state));
+  await reequip(run, { actor, context });
+  const { gate } = run.equipment;
+  // It was masked when it was sent, but the controls may have changed while it was queued.
+  const {
+    messageId,
+    text,
+    masks = [],
+  } = await screenMessage(gate.settings.controls, state, message);
   const now = Date.now();
-  const verdict = await run.equipment.gate.text("input", text, {
-    ...state.facts(now, { reply: [] }),
-    context,
-  });
+  const verdict = await gate.text(
+    "input",
+    text,
+    { ...state.facts(now, { reply: [] }), context },
+    masks,
+  );
   journal.add(
     { type: "input", messageId, text, context: message.context, verdict: forEvent(verdict) },
     now,

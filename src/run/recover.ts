@@ -1,8 +1,9 @@
 import { pause, within } from "../base/deadline.js";
 import { messageOf } from "../base/errors.js";
-import { canonical, clone, isObject, toJsonText } from "../base/json.js";
+import { canonical, clone, isObject, type Json, toJson } from "../base/json.js";
 import { maskSecrets } from "../base/secrets.js";
 import { count, sentence } from "../base/words.js";
+import { reveal } from "../gate/reveal.js";
 import type { Reconciled } from "../gate/tool.js";
 import type { Call } from "../journal/call.js";
 import type { EventOf } from "../journal/events.js";
@@ -11,6 +12,7 @@ import { judge } from "./dispatch.js";
 import { execute, intend, toolContext } from "./execute.js";
 import { takeResult } from "./results.js";
 import type { Run } from "./run.js";
+import { screenResult } from "./screen.js";
 import { raiseDoubt } from "./waiting.js";
 
 type Intent = EventOf<"intent">;
@@ -37,7 +39,7 @@ export async function recover(run: Run, call: Call, intent: Intent): Promise<und
   const answer = await reconcile(run, intent);
   if (answer === "not_run") {
     journal.add({ type: "not_run", call: intent.call, tool: intent.tool, via: "reconcile" });
-  } else if ("result" in answer) await takeResult(run, intent, answer.result, "reconcile");
+  } else if ("result" in answer) await takeResult(run, intent, answer.result, { via: "reconcile" });
   else if (!run.stopper.reason)
     raiseDoubt(journal, call, intent, [...notes, answer.whyNot].join(" "));
 }
@@ -52,15 +54,21 @@ async function repeat(run: Run, call: Call, intent: Intent): Promise<string | un
   if (run.stopper.reason) return undefined;
   const { judgement, now } = await judge(run, call);
   const { verdict, cleared } = judgement;
-  run.journal.add(
-    { type: "decision", call: intent.call, tool: intent.tool, verdict, repeat: true },
-    now,
-  );
-  if (!cleared) return sentence(`The gate no longer lets it be repeated: ${verdict.message}`);
-  if (canonical(cleared.args) !== canonical(intent.args)) {
-    return "Its schema now gives other arguments, so it cannot be repeated.";
+  const decision = {
+    type: "decision",
+    call: intent.call,
+    tool: intent.tool,
+    verdict,
+    repeat: true,
+  } as const;
+  if (!cleared || canonical(cleared.args) !== canonical(intent.args)) {
+    run.journal.add(decision, now);
+    return cleared
+      ? "Its schema now gives other arguments, so it cannot be repeated."
+      : sentence(`The gate no longer lets it be repeated: ${verdict.message}`);
   }
-  await execute(run, [intend(run, call, cleared)]);
+  const intended = await intend(run, call, cleared, [decision, now]);
+  if (intended) await execute(run, [intended]);
   return undefined;
 }
 
@@ -74,23 +82,34 @@ export async function reconcile(
   if (!tool) return { whyNot: "The agent no longer has this tool." };
   const { implementation } = tool;
   if (!implementation.reconcile) return { whyNot: "" };
+  let conceal = (said: Json): Json => said;
   const ending = await within(
     tool.timeout ?? run.plan.limits.toolTime,
     run.stopper,
     async (deadline) => {
       const valid = await tool.input.validate(clone(intent.input ?? intent.args), false);
       if ("complaint" in valid) throw new Error("the arguments no longer fit the tool's schema");
+      // It can look the call up by its key, so a token that has expired stays a token.
+      const revealed =
+        tool.revealing &&
+        (await reveal(tool.revealing, valid.args, run.state.vault).catch(() => undefined));
+      conceal = revealed?.conceal ?? conceal;
       const answer = await implementation.reconcile?.(
-        valid.value,
+        (revealed ?? valid).value,
         toolContext(run.state, intent, deadline),
       );
       // Throws for an answer that the journal could not hold.
-      toJsonText(answer);
-      return answer;
+      const json = toJson(answer);
+      return revealed && isObject(json) ? (conceal(json) as Reconciled) : answer;
     },
   );
   if (ending.type === "threw") {
-    return { whyNot: sentence(`Its reconcile failed: ${maskSecrets(messageOf(ending.error))}`) };
+    const { value } = await screenResult(
+      run,
+      intent,
+      conceal(maskSecrets(messageOf(ending.error))),
+    );
+    return { whyNot: sentence(`Its reconcile failed: ${value}`) };
   }
   const answer = ending.type === "returned" ? ending.value : undefined;
   const isClear = answer === "not_run" || (isObject(answer) && answer.result !== undefined);
@@ -102,7 +121,7 @@ export async function settle(run: Run, call: Call): Promise<undefined> {
   const { settlement, intent } = call;
   if (!settlement || !intent) return;
   if (settlement.answer === "landed")
-    await takeResult(run, intent, settlement.result, settlement.via);
+    await takeResult(run, intent, settlement.result, { via: settlement.via });
   else
     run.journal.add({ type: "not_run", call: intent.call, tool: intent.tool, via: settlement.via });
 }

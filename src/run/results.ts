@@ -2,8 +2,11 @@ import { messageOf } from "../base/errors.js";
 import { isDeeperThan, type Json, toJsonText } from "../base/json.js";
 import { maskSecrets } from "../base/secrets.js";
 import type { RegisteredTool } from "../gate/registry.js";
+import type { Revealed } from "../gate/reveal.js";
+import type { Match } from "../gate/verdict.js";
 import { type EventOf, forEvent } from "../journal/events.js";
 import type { Run } from "./run.js";
+import { screenResult } from "./screen.js";
 
 type Intent = EventOf<"intent">;
 type Found = Pick<EventOf<"result">, "status" | "value" | "returned" | "via" | "isSelfReported">;
@@ -16,10 +19,14 @@ export async function takeResult(
   run: Run,
   intent: Intent,
   value: unknown,
-  via?: Found["via"],
+  { via, conceal }: { via?: Found["via"]; conceal?: Revealed["conceal"] } = {},
 ): Promise<void> {
   const { tools, limits } = run.plan;
   const found = await inspect(value, tools.get(intent.tool), limits.resultBytes);
+  if (conceal) {
+    found.value = conceal(found.value);
+    if (found.returned !== undefined) found.returned = conceal(found.returned);
+  }
   await report(run, intent, { via, ...found });
 }
 
@@ -60,12 +67,19 @@ export async function inspect(
   }
 }
 
-async function report(run: Run, { call, tool, mcp, args }: Intent, found: Found): Promise<void> {
+async function report(run: Run, intent: Intent, found: Found): Promise<void> {
+  const { call, tool, mcp, args } = intent;
   const { gate } = run.equipment;
+  let masks: Match[] = [];
+  if (gate.settings.controls.redacts) {
+    ({ value: found.value, matches: masks } = await screenResult(run, intent, found.value));
+    if (found.returned !== undefined)
+      found.returned = (await screenResult(run, intent, found.returned)).value;
+  }
   const now = Date.now();
   const facts = run.state.facts(now, { call });
   const subject = { tool, mcp, args, result: found.value };
   const judged = found.status === "ok" && (await gate.statusOf(subject, facts));
-  const verdict = forEvent(await gate.result(subject, facts));
+  const verdict = forEvent(await gate.result(subject, facts, masks));
   run.journal.add({ type: "result", call, tool, ...found, ...judged, verdict }, now);
 }

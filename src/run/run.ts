@@ -3,7 +3,7 @@ import type { JsonObject } from "../base/json.js";
 import type { Portions } from "../context/offload.js";
 import type { Prompt } from "../context/prompt.js";
 import type { ToolSpec } from "../context/request.js";
-import type { ControlSet } from "../controls/control-set.js";
+import type { LiveControls } from "../controls/live.js";
 import type { Actor } from "../controls/types.js";
 import type { Gate } from "../gate/gate.js";
 import type { RegisteredTool } from "../gate/registry.js";
@@ -26,7 +26,7 @@ export interface Plan {
   readonly tools: ReadonlyMap<string, RegisteredTool>;
   /** Tools' names by the names that the model knows them by. */
   readonly namesOnWire: ReadonlyMap<string, string>;
-  readonly controls: ControlSet;
+  readonly controls: LiveControls;
   readonly done: readonly DoneRule[];
   readonly protections: readonly Protection[];
   /** By the names of the tools that stand for them. */
@@ -100,9 +100,14 @@ export function hasReaders({ configuration }: Pick<RunState, "configuration">): 
   return configuration?.tools.some(({ isReader }) => isReader) === true;
 }
 
-/** Gives the run its tools and gate for `info`, and journals them if they are not the same. */
-export async function reequip(run: Run, info: RunInfo, withReaders: boolean): Promise<void> {
-  const equipment = await run.plan.equip(info, withReaders);
+/** Gives the run its tools and gate afresh, and journals them if they are not the same. */
+export async function reequip(
+  run: Run,
+  change: Partial<Omit<RunInfo, "runId">> & { withReaders?: true } = {},
+): Promise<void> {
+  const { state } = run;
+  const { actor = state.actor, context = state.context, withReaders = hasReaders(state) } = change;
+  const equipment = await run.plan.equip({ runId: state.id, actor, context }, withReaders);
   if (equipment.configuration.digest !== run.equipment.configuration.digest)
     run.journal.add({ type: "configured", ...equipment.configuration });
   run.equipment = equipment;

@@ -1,15 +1,11 @@
 import { canonical, sha256 } from "../base/json.js";
 import type { Judgement } from "../gate/gate.js";
 import { asksIn } from "../gate/verdict.js";
-import type { Call } from "../journal/call.js";
+import { type Call, idempotencyKey } from "../journal/call.js";
 import type { EventOf } from "../journal/events.js";
 import type { Journal } from "../journal/journal.js";
 import type { RunState } from "../journal/state.js";
 import type { Run } from "./run.js";
-
-export function idempotencyKey({ nonce }: Pick<RunState, "nonce">, callId: string): string {
-  return `${nonce}-${callId}`;
-}
 
 /** Never the same twice, so that a late answer cannot land on a later request. */
 function waitingId(state: RunState): string {

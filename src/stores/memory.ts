@@ -1,11 +1,13 @@
 import type {
   Batch,
   Claim,
+  Debit,
   Entry,
   Letter,
   Receipt,
   RunFilter,
   RunRow,
+  Sealed,
   Store,
 } from "../journal/store.js";
 
@@ -16,10 +18,26 @@ interface Kept {
   blobs: Set<string>;
 }
 
+/** Rows under two keys, which expire. */
+class Table<Row> extends Map<string, Map<string, Row & { expiresAt: number }>> {
+  put(outer: string, inner: string, row: Row & { expiresAt: number }): void {
+    this.set(outer, (this.get(outer) ?? new Map()).set(inner, row));
+  }
+
+  sweep(): void {
+    for (const rows of this.values())
+      for (const [key, { expiresAt }] of rows) if (expiresAt <= Date.now()) rows.delete(key);
+  }
+}
+
 /** Keeps runs for the life of the process. */
 export class MemoryStore implements Store {
   readonly #runs = new Map<string, Kept>();
   readonly #blobs = new Map<string, string>();
+  /** By account and then by call; by run and then by token. */
+  readonly #debits = new Table<{ amount: number; madeAt: number }>();
+  readonly #vault = new Table<{ body: string }>();
+  readonly isTransient = true;
 
   async claim(runId: string, leaseMs: number, create: boolean): Promise<Claim | undefined> {
     const now = Date.now();
@@ -31,10 +49,18 @@ export class MemoryStore implements Store {
     return { isWon, row: rowOf(kept) };
   }
 
-  async append(batch: Batch): Promise<Receipt | undefined> {
+  async append(batch: Batch): Promise<Receipt | "overdrawn" | undefined> {
     const kept = this.#leased(batch.runId, batch.epoch);
     if (!kept || kept.row.head !== batch.head) return undefined;
     const { row } = kept;
+    const { refunds = [], debits = [] } = batch;
+    if (debits.some((debit) => this.#spent(debit) + debit.amount > (debit.most ?? Infinity)))
+      return "overdrawn";
+    for (const call of refunds) for (const account of this.#debits.values()) account.delete(call);
+    for (const { account, call, amount, window = Infinity } of debits) {
+      const madeAt = this.#debits.get(account)?.get(call)?.madeAt ?? Date.now();
+      this.#debits.put(account, call, { amount, madeAt, expiresAt: madeAt + window });
+    }
     for (const { hash, body } of batch.blobs) {
       this.#blobs.set(hash, body);
       kept.blobs.add(hash);
@@ -103,11 +129,39 @@ export class MemoryStore implements Store {
     if (kept?.row.head !== head || kept.inbox.length !== inboxLength || rowOf(kept).isLeased)
       return false;
     this.#runs.delete(id);
+    this.#vault.delete(id);
     const others = [...this.#runs.values()];
     for (const hash of kept.blobs) {
       if (!others.some(({ blobs }) => blobs.has(hash))) this.#blobs.delete(hash);
     }
     return true;
+  }
+
+  async spent(debit: Pick<Debit, "account" | "call" | "window">): Promise<number> {
+    return this.#spent(debit);
+  }
+
+  #spent({ account, call, window = Infinity }: Pick<Debit, "account" | "call" | "window">): number {
+    const since = Date.now() - window;
+    return [...(this.#debits.get(account) ?? [])]
+      .filter(([key, { madeAt }]) => key !== call && madeAt > since)
+      .reduce((sum, [, { amount }]) => sum + amount, 0);
+  }
+
+  async seal(runId: string, entries: readonly Sealed[]): Promise<void> {
+    this.#vault.sweep();
+    for (const { token, body, keepFor } of entries)
+      this.#vault.put(runId, token, { body, expiresAt: Date.now() + keepFor });
+  }
+
+  async sealed(runId: string, token: string): Promise<string | undefined> {
+    const found = this.#vault.get(runId)?.get(token);
+    return found && found.expiresAt > Date.now() ? found.body : undefined;
+  }
+
+  async sweep(): Promise<void> {
+    this.#debits.sweep();
+    this.#vault.sweep();
   }
 
   async close(): Promise<void> {}

@@ -47,8 +47,11 @@ export async function connectPostgres(url: string, location: string): Promise<Dr
   const transaction = async <T>(work: (client: pg.PoolClient) => Promise<T>): Promise<T> => {
     const client = await pool.connect();
     try {
-      // The timeout frees the locks of a process that freezes in the middle.
-      await client.query("BEGIN; SET LOCAL idle_in_transaction_session_timeout = '10s'");
+      // What is read after a lock must be fresh, whatever the server's default. The timeout frees
+      // the locks of a process that freezes in the middle.
+      await client.query(
+        "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '10s'",
+      );
       const result = await work(client);
       await client.query("COMMIT");
       client.release();
@@ -75,12 +78,14 @@ export async function connectPostgres(url: string, location: string): Promise<Dr
 
   return {
     query: (sql, ...values) => run(pool, sql, values),
-    guarded: (statements) =>
+    lock: "SELECT pg_advisory_xact_lock(hashtext($1))",
+    guarded: (statements, guards) =>
       transaction(async (client) => {
         const results: Row[][] = [];
         for (const [sql, ...values] of statements) {
-          results.push(await run(client, sql, values));
-          if (results[0]?.length === 0) return [];
+          const rows = await run(client, sql, values);
+          if (rows.length === 0 && results.length < guards) break;
+          results.push(rows);
         }
         return results;
       }),

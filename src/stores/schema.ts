@@ -46,6 +46,24 @@ const MIGRATIONS: ((dialect: Dialect) => string)[] = [
       PRIMARY KEY (run_id, hash)
     );
     CREATE INDEX reins_run_blobs_by_hash ON reins_run_blobs (hash);`,
+  () => `
+    CREATE TABLE reins_debits (
+      call_key TEXT NOT NULL,
+      account TEXT NOT NULL,
+      amount DOUBLE PRECISION NOT NULL,
+      made_at BIGINT NOT NULL,
+      expires_at BIGINT NOT NULL,
+      PRIMARY KEY (call_key, account)
+    );
+    CREATE INDEX reins_debits_by_account ON reins_debits (account, made_at);
+    CREATE TABLE reins_vault (
+      run_id TEXT NOT NULL,
+      token TEXT NOT NULL,
+      body TEXT NOT NULL,
+      expires_at BIGINT NOT NULL,
+      PRIMARY KEY (run_id, token)
+    );
+    CREATE INDEX reins_vault_by_expiry ON reins_vault (expires_at);`,
 ];
 
 export const FORMAT = MIGRATIONS.length;

@@ -4,11 +4,13 @@ import { sentence } from "../base/words.js";
 import type {
   Batch,
   Claim,
+  Debit,
   Entry,
   Letter,
   Receipt,
   RunFilter,
   RunRow,
+  Sealed,
   Store,
 } from "../journal/store.js";
 
@@ -20,8 +22,13 @@ export type Statement = [sql: string, ...values: Value[]];
 /** The little that differs between SQL databases. Each statement is prepared once. */
 export interface Driver {
   query(...statement: Statement): Row[] | Promise<Row[]>;
-  /** Runs the statements atomically if the first returns a row, and gives the rows of each. */
-  guarded(statements: Statement[]): Row[][] | Promise<Row[][]>;
+  /**
+   * Runs the statements atomically, and gives the rows of each. It stops short of any of the first
+   * `guards` that returns no row.
+   */
+  guarded(statements: Statement[], guards: number): Row[][] | Promise<Row[][]>;
+  /** Returns a row once this transaction has the lock named `$1`. */
+  readonly lock: string;
   /** Runs `ADVANCE` and, if it matches, stores the entries, atomically. Gives `ADVANCE`'s rows. */
   append(advance: Value[], entries: readonly Entry[]): Row[] | Promise<Row[]>;
   close(): void | Promise<void>;
@@ -40,6 +47,24 @@ export const INSERT_ENTRY =
 
 const RUN = "*, CASE WHEN lease_until > NOW_MS THEN 1 ELSE 0 END AS is_leased";
 const OWNED = "id = $1 AND epoch = $2 AND lease_until > 0";
+
+const SPENT = `
+  SELECT coalesce(sum(amount), 0) AS spent FROM reins_debits
+  WHERE account = $1 AND call_key <> $2 AND made_at > NOW_MS - $3`;
+const DEBIT = `
+  INSERT INTO reins_debits (account, call_key, amount, made_at, expires_at)
+  VALUES ($1, $2, $4, NOW_MS, NOW_MS + $3)
+  ON CONFLICT (call_key, account) DO UPDATE SET amount = $4`;
+const SWEEP_VAULT = "DELETE FROM reins_vault WHERE expires_at <= NOW_MS";
+const FOR_EVER = 2 ** 50;
+
+function keyOf({
+  account,
+  call,
+  window = FOR_EVER,
+}: Pick<Debit, "account" | "call" | "window">): Value[] {
+  return [account, call, Math.ceil(Math.min(window, FOR_EVER))];
+}
 
 /** Runs in SQLite or PostgreSQL, on one schema. It connects on first use. */
 export class SqlStore implements Store {
@@ -64,8 +89,8 @@ export class SqlStore implements Store {
     return row && { isWon: won !== undefined, row };
   }
 
-  async append(batch: Batch): Promise<Receipt | undefined> {
-    const { runId, entries, blobs } = batch;
+  async append(batch: Batch): Promise<Receipt | "overdrawn" | undefined> {
+    const { runId, entries, blobs, refunds = [], debits = [] } = batch;
     const { seq, hash } = entries.at(-1) as Entry;
     const advance = [
       runId,
@@ -78,10 +103,11 @@ export class SqlStore implements Store {
       batch.steps,
     ];
     advance.push(batch.waiting, batch.inboxRead, batch.leaseMs);
-    if (blobs.length === 0)
+    if (blobs.length + refunds.length + debits.length === 0)
       return toReceipt(await this.#use((driver) => driver.append(advance, entries)));
-    const [advanced = []] = await this.#guarded([
-      [ADVANCE, ...advance],
+    const writes = [
+      ...refunds.map((call): Statement => ["DELETE FROM reins_debits WHERE call_key = $1", call]),
+      ...debits.map((debit): Statement => [DEBIT, ...keyOf(debit), debit.amount]),
       ...blobs.flatMap((blob): Statement[] => [
         [
           "INSERT INTO reins_blobs (hash, body) VALUES ($1, $2) ON CONFLICT DO NOTHING",
@@ -97,8 +123,47 @@ export class SqlStore implements Store {
       ...entries.map(
         (entry): Statement => [INSERT_ENTRY, runId, entry.seq, entry.body, entry.hash],
       ),
-    ]);
-    return toReceipt(advanced);
+    ];
+    return this.#use(async (driver) => {
+      // In order, so that two appends cannot each hold a lock that the other needs.
+      const bounded = debits.filter(({ most }) => most !== undefined);
+      const checks = bounded
+        .sort((a, b) => (a.account < b.account ? -1 : 1))
+        .flatMap((debit): Statement[] => [
+          [driver.lock, debit.account],
+          [`SELECT 1 WHERE (${SPENT}) <= $4`, ...keyOf(debit), Number(debit.most) - debit.amount],
+        ]);
+      const rows = await driver.guarded(
+        [...checks, [ADVANCE, ...advance], ...writes],
+        checks.length + 1,
+      );
+      return rows.length < checks.length ? "overdrawn" : toReceipt(rows[checks.length] ?? []);
+    });
+  }
+
+  async spent(debit: Pick<Debit, "account" | "call" | "window">): Promise<number> {
+    return Number((await this.#query(SPENT, ...keyOf(debit)))[0]?.spent);
+  }
+
+  async seal(runId: string, entries: readonly Sealed[]): Promise<void> {
+    const sql = `INSERT INTO reins_vault (run_id, token, body, expires_at) VALUES ($1, $2, $3, NOW_MS + $4)
+      ON CONFLICT (run_id, token) DO UPDATE SET body = $3, expires_at = NOW_MS + $4`;
+    const inserts = entries.map(
+      (entry): Statement => [sql, runId, entry.token, entry.body, entry.keepFor],
+    );
+    await this.#query(SWEEP_VAULT);
+    await this.#use((driver) => driver.guarded(inserts, 0));
+  }
+
+  async sealed(runId: string, token: string): Promise<string | undefined> {
+    const sql =
+      "SELECT body FROM reins_vault WHERE run_id = $1 AND token = $2 AND expires_at > NOW_MS";
+    return (await this.#query(sql, runId, token))[0]?.body as string | undefined;
+  }
+
+  async sweep(): Promise<void> {
+    await this.#query(SWEEP_VAULT);
+    await this.#query("DELETE FROM reins_debits WHERE expires_at <= NOW_MS");
   }
 
   async renew(runId: string, epoch: number, leaseMs: number): Promise<Receipt | undefined> {
@@ -163,6 +228,7 @@ export class SqlStore implements Store {
       [`DELETE FROM reins_runs WHERE ${unchanged} RETURNING id`, id, head, inboxLength],
       ["DELETE FROM reins_events WHERE run_id = $1", id],
       ["DELETE FROM reins_inbox WHERE run_id = $1", id],
+      ["DELETE FROM reins_vault WHERE run_id = $1", id],
       ["DELETE FROM reins_run_blobs WHERE run_id = $1", id],
       ...used.map(({ hash }): Statement => [`DELETE FROM reins_blobs WHERE ${unused}`, `${hash}`]),
     ]);
@@ -180,7 +246,7 @@ export class SqlStore implements Store {
   }
 
   #guarded(statements: Statement[]): Promise<Row[][]> {
-    return this.#use((driver) => driver.guarded(statements));
+    return this.#use((driver) => driver.guarded(statements, 1));
   }
 
   async #use<T>(work: (driver: Driver) => T | Promise<T>): Promise<T> {

@@ -28,17 +28,23 @@ export async function connectSqlite(path: string): Promise<Driver> {
     statement.run(named);
     return [];
   };
-  const guarded = db.transaction(([guard, ...rest]: Statement[]): Row[][] => {
-    const rows = guard ? query(...guard) : [];
-    return rows.length === 0 ? [] : [rows, ...rest.map((statement) => query(...statement))];
+  const guarded = db.transaction((statements: Statement[], guards: number): Row[][] => {
+    const results: Row[][] = [];
+    for (const statement of statements) {
+      const rows = query(...statement);
+      if (rows.length === 0 && results.length < guards) break;
+      results.push(rows);
+    }
+    return results;
   }).immediate;
   const append = (advance: Value[], entries: readonly Entry[]): Row[] => {
     const inserts = entries.map(
       ({ seq, body, hash }): Statement => [INSERT_ENTRY, `${advance[0]}`, seq, body, hash],
     );
-    return guarded([[ADVANCE, ...advance], ...inserts])[0] ?? [];
+    return guarded([[ADVANCE, ...advance], ...inserts], 1)[0] ?? [];
   };
-  return { query, guarded, append, close: () => void db.close() };
+  // An immediate transaction has the only lock that there is.
+  return { query, guarded, append, lock: "SELECT $1", close: () => void db.close() };
 }
 
 async function open(path: string): Promise<Database.Database> {

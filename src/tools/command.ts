@@ -17,7 +17,7 @@ export interface CommandOptions {
   timeout?: Duration;
 }
 
-const commandShape = fields({
+export const commandShape = fields({
   allow: z.array(argvShape).min(1),
   cwd: words.optional(),
   env: envShape.optional(),

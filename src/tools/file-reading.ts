@@ -1,8 +1,8 @@
 import { createReadStream, existsSync, statSync } from "node:fs";
 import { createInterface } from "node:readline";
 import { walk } from "../base/paths.js";
+import { compilePattern } from "../base/patterns.js";
 import { shorten } from "../base/words.js";
-import { compilePattern } from "../controls/cel.js";
 import { type Tool, tool } from "../gate/tool.js";
 import type { Confinement } from "./confinement.js";
 

@@ -16,7 +16,7 @@ export interface FilesOptions {
   exclude?: readonly string[];
 }
 
-const filesShape = fields({
+export const filesShape = fields({
   root: words,
   write: z.boolean().default(false),
   exclude: z.array(namePattern).default(["**/.env", "**/.env.*"]),

@@ -31,7 +31,7 @@ export interface McpOptions {
   timeout?: Duration;
 }
 
-const mcpShape = fields({
+export const mcpShape = fields({
   name: identifier,
   command: words.optional(),
   args: z.array(z.coerce.string()).optional(),

@@ -1,0 +1,102 @@
+// node scripts/schemas.mjs FOLDER
+// Writes the JSON Schemas for editors, from the very shapes that Reins loads files with.
+import { mkdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { z } from "zod";
+import { agentShape } from "../dist/agent/options.js";
+import { moduleShape } from "../dist/agent/tool-entries.js";
+import { controlShape, documentShape, includeShape, VERBS } from "../dist/controls/shapes.js";
+import { checkShape } from "../dist/run/done.js";
+import { commandShape } from "../dist/tools/command.js";
+import { filesShape } from "../dist/tools/files.js";
+import { mcpShape } from "../dist/tools/mcp.js";
+
+const HELP = {
+  at: "The stages to judge. Default: call",
+  tool: "Names or globs. Default: every tool",
+  when: "A CEL expression. Default: true",
+  let: "Named sub-expressions",
+  lookup: "Names for the results of read tools, which are called first",
+  run: "At result: a command. The control matches if it fails",
+  judge: "A yes-or-no question for the model. The control matches on yes",
+  deny: "Refuses the step with this message",
+  steer: "Gives the model this guidance. A call is not run",
+  ask: "Holds the call for a person, with this reason",
+  observe: "Only records the match",
+  rewrite: "Paths, each with an expression for its new value",
+  redact: "What to mask before it is stored or passed on",
+  keep: "With redact: how long a tool's reveal can get the value back",
+  budget: "Matches if this call would take a total, across runs, over max",
+  mode: "A shadow control is journalled, with no effect",
+  hint: "A sentence for the description of each matching tool",
+};
+
+const ref = (name) => z.unknown().meta({ $ref: `#/definitions/${name}` });
+const described = Object.entries(HELP).map(([key, text]) => [
+  key,
+  controlShape.shape[key].describe(text),
+]);
+const control = controlShape
+  .extend(Object.fromEntries(described))
+  .meta({ oneOf: VERBS.map((verb) => ({ required: [verb] })) });
+const imported = z.looseObject({ name: z.string() }).meta({
+  description: "An Agent Control definition",
+  anyOf: ["definition", "data", "control", "action", "template"].map((key) => ({
+    required: [key],
+  })),
+});
+const include = z.union([z.string(), includeShape]);
+
+const parts = {
+  control: z.union([control, imported]),
+  document: documentShape.extend({
+    include: z.union([include, z.array(include)]).optional(),
+    functions: z.string().optional().describe("A module whose exports expressions can call"),
+    controls: z.array(ref("control")).optional(),
+  }),
+};
+
+const controlsItem = z.union([z.string(), ref("document"), ref("control")]);
+const agent = agentShape.omit({ store: true }).extend({
+  model: z.string().optional().describe("Such as anthropic/claude-sonnet-4-5"),
+  controls: z.union([controlsItem, z.array(controlsItem)]).optional(),
+  done: z.array(checkShape).optional(),
+  tools: z
+    .array(
+      z.union([
+        moduleShape,
+        z.strictObject({ files: filesShape }),
+        z.strictObject({ command: commandShape }),
+        z.strictObject({ mcp: mcpShape }),
+        z.strictObject({ agent: z.union([z.string(), z.unknown().meta({ $ref: "#" })]) }),
+      ]),
+    )
+    .optional(),
+});
+
+/** Zod cannot see that one item stands for a list of it, and has checks that an editor cannot run. */
+function forEditors(_key, value) {
+  if (typeof value?.pattern === "string" && value.pattern.includes("\\p{")) delete value.pattern;
+  if (!value?.oneOrMore) return value;
+  const { oneOrMore, description, ...list } = value;
+  return { description, anyOf: [list.items, list] };
+}
+
+function convert(shape) {
+  const options = { target: "draft-7", io: "input", unrepresentable: "any" };
+  return JSON.parse(JSON.stringify(z.toJSONSchema(shape, options), forEditors));
+}
+
+const definitions = Object.fromEntries(
+  Object.entries(parts).map(([name, shape]) => [name, { ...convert(shape), $schema: undefined }]),
+);
+const roots = {
+  agent: agent.meta({ title: "Reins agent" }),
+  controls: z
+    .union([ref("document"), z.array(ref("control")), imported])
+    .meta({ title: "Reins controls" }),
+};
+const [folder] = process.argv.slice(2);
+mkdirSync(folder, { recursive: true });
+for (const [name, shape] of Object.entries(roots))
+  writeFileSync(join(folder, `${name}.json`), JSON.stringify({ ...convert(shape), definitions }));

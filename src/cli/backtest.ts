@@ -1,0 +1,216 @@
+import { DURATION_MEND, toMilliseconds } from "../base/duration.js";
+import { messageOf, ReinsError } from "../base/errors.js";
+import { type Json, toJson, valueAt } from "../base/json.js";
+import { asText } from "../base/kept.js";
+import { count, shorten, suggest } from "../base/words.js";
+import { eachEvent } from "../journal/chain.js";
+import { EVENT_VERSION, type RunEvent } from "../journal/events.js";
+import { Backtest } from "../lab/backtest.js";
+import { BacktestReport, type Place } from "../lab/backtest-report.js";
+import { eventsOf, transcriptsIn } from "../lab/transcripts.js";
+import { parseTime } from "../text/time.js";
+import { controlsIn } from "./check.js";
+import type { Invocation } from "./invocation.js";
+import { oneLine, type Terminal } from "./terminal.js";
+
+interface BacktestFlags {
+  transcripts?: string;
+  messagesKey?: string;
+  now?: string;
+  label?: string;
+  agent?: string;
+  since?: string;
+}
+
+interface PastRun {
+  id: string | number;
+  events: Iterable<RunEvent> | AsyncIterable<RunEvent>;
+  /** What `--label` picks from. */
+  fields: Json;
+}
+
+const UNLABELLED = "(none)";
+
+export async function backtest(
+  invocation: Invocation,
+  file: string,
+  flags: BacktestFlags,
+): Promise<number> {
+  const { terminal } = invocation;
+  const controls = controlsIn(file);
+  const isStored = flags.transcripts === undefined;
+  const stray = (isStored ? (["messagesKey", "now"] as const) : (["since"] as const)).find(
+    (key) => flags[key],
+  );
+  if (stray) {
+    const flag = stray === "messagesKey" ? "--messages-key" : `--${stray}`;
+    const mend = `${isStored ? "Add" : "Remove"} --transcripts, or remove ${flag}.`;
+    throw new ReinsError(
+      "invalid",
+      `${flag} is for ${isStored ? "transcripts" : "stored runs"}. ${mend}`,
+    );
+  }
+  const test = new Backtest(controls);
+  const report = new BacktestReport(
+    controls.rules.flatMap(({ name, mode }) => (mode === "off" ? [] : name)),
+  );
+  if (isStored) report.changes = [];
+  const progress = progressLine();
+  let isDamaged = false;
+  for await (const { id, events, fields } of isStored
+    ? storedRuns(invocation, flags)
+    : importedRuns(flags)) {
+    try {
+      const { state, retrials } = await test.retry(events);
+      const all = isStored
+        ? toJson({ ...Object(fields), actor: state.actor, context: state.context })
+        : fields;
+      const label = flags.label && asText(valueAt(all, flags.label.split(".")) ?? UNLABELLED);
+      report.addRun(id, retrials, label);
+    } catch (error) {
+      if (!(error instanceof ReinsError) || error.code !== "damaged") throw error;
+      isDamaged = true;
+      terminal.say(`Left out: ${error.message}`, "red");
+    }
+    progress.show(`${count(report.runs, "run")} read, ${report.flagged} flagged`);
+  }
+  progress.clear();
+  if (`${Object.keys(report.labels ?? {})}` === UNLABELLED)
+    throw new ReinsError("invalid", `No run has the field "${flags.label}". Check --label.`);
+  terminal.result(report, () => describe(terminal, report, flags));
+  return isDamaged ? 1 : 0;
+}
+
+async function* storedRuns(
+  invocation: Invocation,
+  { agent, since }: BacktestFlags,
+): AsyncGenerator<PastRun> {
+  const age = since === undefined ? Infinity : toMilliseconds(since);
+  if (age === undefined)
+    throw new ReinsError("invalid", `--since cannot be "${since}". ${DURATION_MEND}`);
+  const store = invocation.store({ mustExist: true });
+  const rows = (await store.list()).sort((a, b) => a.createdAt - b.createdAt);
+  const agents = [...new Set(rows.map((row) => row.agent))];
+  if (agent !== undefined && !agents.includes(agent))
+    throw new ReinsError(
+      "not_found",
+      `No run is by an agent called "${agent}". ${suggest(agent, agents)}`,
+    );
+  for (const row of rows) {
+    if ((agent ?? row.agent) !== row.agent || row.updatedAt < Date.now() - age) continue;
+    yield {
+      id: row.id,
+      events: eachEvent(store, row),
+      fields: { agent: row.agent, status: row.status },
+    };
+  }
+}
+
+async function* importedRuns(flags: BacktestFlags): AsyncGenerator<PastRun> {
+  const { transcripts = "", messagesKey = "messages", agent = "" } = flags;
+  const at = clockOf(flags.now);
+  let position = 0;
+  for await (const transcript of transcriptsIn(transcripts)) {
+    const started = { type: "started", agent, nonce: "" } as const;
+    const bodies = [started, ...eventsOf(transcript, messagesKey, position)];
+    const events = bodies.map(
+      (body, index): RunEvent => ({ v: EVENT_VERSION, seq: index + 1, at, ...body }),
+    );
+    yield { id: position++, events, fields: transcript };
+  }
+  if (position === 0)
+    throw new ReinsError("invalid", `${transcripts} has no transcripts. Check the file.`);
+}
+
+function clockOf(now: string | undefined): number {
+  try {
+    return now === undefined ? Date.now() : parseTime(now).getTime();
+  } catch (error) {
+    throw new ReinsError("invalid", `--now: ${messageOf(error)}.`);
+  }
+}
+
+/** On stderr: one line that is rewritten at a terminal, and elsewhere a new one now and then. */
+function progressLine(): { show(text: string): void; clear(): void } {
+  const { stderr } = process;
+  let shownAt = Date.now();
+  return {
+    show(text) {
+      if (Date.now() - shownAt < (stderr.isTTY ? 100 : 2000)) return;
+      shownAt = Date.now();
+      stderr.write(stderr.isTTY ? `\r${text}` : `${text}\n`);
+    },
+    clear: () => void (stderr.isTTY && stderr.write("\r\x1b[K")),
+  };
+}
+
+const EXAMPLES = 2;
+
+function describe(terminal: Terminal, report: BacktestReport, flags: BacktestFlags): void {
+  const controls = Object.entries(report.controls);
+  const labels = Object.entries(report.labels ?? {}).sort(([a], [b]) =>
+    a.localeCompare(b, "en", { numeric: true }),
+  );
+  const heading = (text: string): void => terminal.say(`\n${text}`, "bold");
+  const example = ({ run, at, tool, args }: Place, said = ""): void => {
+    const step =
+      tool === null
+        ? `the ${at}`
+        : `${at === "result" ? "the result of " : ""}${tool} ${JSON.stringify(args)}`;
+    terminal.say(`  ${shorten(oneLine(`run ${run}: ${step}`), 160)}`);
+    if (said) terminal.say(`    ${shorten(oneLine(said), 160)}`, "dim");
+  };
+
+  terminal.table(
+    [
+      "control",
+      "matches",
+      "runs",
+      "errors",
+      ...labels.map(([label]) => `runs, ${flags.label}=${label}`),
+    ],
+    controls.map(([name, { matches, runs, errors }]) =>
+      [name, matches, runs, errors, ...labels.map(([, totals]) => totals.controls[name]?.runs)].map(
+        String,
+      ),
+    ),
+  );
+  for (const [name, { matches, errors }] of controls) {
+    if (matches + errors > 0) heading(name);
+    const isOwn = ({ control }: { control: string }): boolean => control === name;
+    for (const found of report.findings.filter(isOwn).slice(0, EXAMPLES))
+      example(found, `${found.decision}${found.message ? `: ${found.message}` : ""}`);
+    for (const found of report.errors.filter(isOwn).slice(0, EXAMPLES))
+      example(found, `error: ${found.error}`);
+  }
+  const silent = controls.filter(
+    ([, counts]) => counts.matches + counts.errors === 0 && !counts.notTestable,
+  );
+  if (silent.length > 0)
+    terminal.say(`\nNever fired: ${silent.map(([name]) => name).join(", ")}`, "yellow");
+  for (const [name, { notTestable }] of controls) {
+    const why = "no answer to its lookup, command or judge was recorded";
+    if (notTestable)
+      terminal.say(`\nNot testable: ${name}, on ${count(notTestable, "step")}: ${why}.`, "yellow");
+  }
+
+  const { changes } = report;
+  if (changes?.length === 0) terminal.say("\nNo verdict would change.");
+  for (const kind of new Set(changes?.map(({ was, now }) => `${was} → ${now}`))) {
+    const such = changes?.filter(({ was, now }) => `${was} → ${now}` === kind) ?? [];
+    heading(`Would change, ${kind}: ${count(such.length, "step")}`);
+    for (const change of such.slice(0, EXAMPLES)) example(change, change.controls.join(", "));
+  }
+  terminal.say("");
+  terminal.table(
+    ["", "runs", "flagged", "on a call that succeeded"],
+    [
+      ["all", report] as const,
+      ...labels.map(([label, totals]) => [`${flags.label}=${label}`, totals] as const),
+    ].map(([name, { runs, flagged, flaggedOk }]) => [name, runs, flagged, flaggedOk].map(String)),
+  );
+  terminal.say(
+    "\nThis is what would have been caught, not how the model would have reacted.",
+    "dim",
+  );
+}

@@ -1,0 +1,135 @@
+import { within } from "../base/deadline.js";
+import { formatDuration } from "../base/duration.js";
+import { invalid, messageOf, type Problem } from "../base/errors.js";
+import { type Json, type JsonObject, type Path, sha256, toJson } from "../base/json.js";
+import type { Source } from "../base/source.js";
+import { sentence } from "../base/words.js";
+import type { Parser } from "../text/parsers.js";
+import type { Namespace, Template, Uses } from "./expression.js";
+import { PARSERS } from "./helpers.js";
+import { type Situation, VARIABLES } from "./situation.js";
+import type { Scope, Stage } from "./types.js";
+
+/** An expression answers at once and a function may not. Either may throw. */
+export type Evaluator = (situation: Situation) => Json | undefined | Promise<Json | undefined>;
+
+const FUNCTION_TIME = 5000;
+
+/** Collects the problems of one definition, so that its author sees them all at once. */
+export class Compiler {
+  readonly problems: Problem[] = [];
+  readonly uses: { path: Path; uses: Uses }[] = [];
+  readonly source: Source;
+  readonly #namespace: Namespace;
+  readonly #parsers: Parser<unknown>[] = [];
+
+  constructor(source: Source, namespace: Namespace) {
+    this.source = source;
+    this.#namespace = namespace;
+  }
+
+  report(path: Path, message: string): void {
+    this.problems.push(this.source.problem(path, sentence(message)));
+  }
+
+  /** Throws what has been reported, if anything. */
+  finish(): void {
+    if (this.problems.length > 0) throw invalid(this.problems);
+  }
+
+  definitions(names: object | null | undefined): void {
+    for (const name of Object.keys(names ?? {})) {
+      this.#attempt(["let", name], () => this.#namespace.define(name));
+    }
+    // Every use of a broken definition would report it again.
+    this.finish();
+  }
+
+  template(path: Path, text: string | undefined): Template | undefined {
+    if (text === undefined) return undefined;
+    const template = this.#attempt(path, () => this.#namespace.template(text));
+    for (const uses of template?.uses ?? []) this.#note(path, uses);
+    return template;
+  }
+
+  evaluator(
+    path: Path,
+    given: string | ((scope: Scope) => unknown),
+    { condition = false, timeout = FUNCTION_TIME } = {},
+  ): Evaluator {
+    if (typeof given === "function")
+      return this.#afterLoading(bounded(given, this.#namespace.vars, timeout));
+    const expression = this.#attempt(path, () => this.#namespace.compile(given));
+    if (!expression) return () => undefined;
+    if (condition && expression.type !== "bool" && expression.type !== "dyn") {
+      const mend = "Compare it with something.";
+      this.report(path, `\`${given}\` gives ${expression.type}, not true or false. ${mend}`);
+    }
+    this.#note(path, expression.uses);
+    return this.#afterLoading(expression.evaluate);
+  }
+
+  /** Waits for the parsers that any part of the definition needs, since a message cannot. */
+  #afterLoading(evaluate: Evaluator): Evaluator {
+    const parsers = this.#parsers;
+    return (situation) =>
+      parsers.length === 0 || parsers.every(({ isReady }) => isReady)
+        ? evaluate(situation)
+        : Promise.all(parsers.map((parser) => parser.load())).then(() => evaluate(situation));
+  }
+
+  get needsParser(): boolean {
+    return this.#parsers.length > 0;
+  }
+
+  #note(path: Path, uses: Uses): void {
+    this.uses.push({ path, uses });
+    for (const name of uses.functions) this.#parsers.push(...[PARSERS.get(name) ?? []].flat());
+  }
+
+  /** Reports variables that have nothing to say at any of `stages`. */
+  checkVariables(stages: readonly Stage[]): void {
+    for (const { path, uses } of this.uses) {
+      for (const name of uses.variables) {
+        const only: Stage[] | undefined = VARIABLES[name as keyof typeof VARIABLES];
+        if (!Object.hasOwn(VARIABLES, name) || !only || only.some((at) => stages.includes(at)))
+          continue;
+        const mend = `Use it with "at: ${only.at(name === "result" ? -1 : 0)}", or read "text".`;
+        this.report(path, `There is no "${name}" at ${stages.join(" or ")}. ${mend}`);
+      }
+    }
+  }
+
+  #attempt<T>(path: Path, compile: () => T): T | undefined {
+    try {
+      return compile();
+    } catch (error) {
+      this.report(path, messageOf(error));
+      return undefined;
+    }
+  }
+}
+
+function bounded(run: (scope: Scope) => unknown, vars: JsonObject, timeout: number): Evaluator {
+  return async (situation) => {
+    const ending = await within(timeout, undefined, () => run(situation.scope(vars)));
+    if (ending.type === "threw") throw ending.error;
+    if (ending.type !== "returned") throw new Error(`no answer within ${formatDuration(timeout)}`);
+    return ending.value === undefined ? undefined : toJson(ending.value);
+  };
+}
+
+export function asCondition(value: Json | undefined): boolean {
+  if (typeof value === "boolean") return value;
+  throw new Error(
+    `the condition gave ${value === null ? "null" : typeof value}, not true or false`,
+  );
+}
+
+/** A definition as the journal holds it. Code cannot be stored, so a digest stands in for it. */
+export function forJournal(definition: unknown): Json {
+  const text = JSON.stringify(definition, (_key, value: unknown) =>
+    typeof value === "function" ? { code: sha256(`${value}`) } : value,
+  );
+  return JSON.parse(text);
+}

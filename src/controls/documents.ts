@@ -1,0 +1,179 @@
+import { readdirSync } from "node:fs";
+import { createRequire } from "node:module";
+import { resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+import { z } from "zod";
+import { invalid, messageOf, type Problem } from "../base/errors.js";
+import { canonical, isObject, type JsonObject } from "../base/json.js";
+import { callable, parseShape } from "../base/shape.js";
+import { partOf, pathFrom, readSource, type Source } from "../base/source.js";
+import { sentence, suggest } from "../base/words.js";
+import { isBuiltIn } from "./cel.js";
+import { isImported } from "./imported.js";
+import { documentShape, type includeShape, variableName } from "./shapes.js";
+import type { Functions, Predicate } from "./types.js";
+
+/** One file's worth of controls, read and not yet compiled. */
+export interface Document {
+  source: Source;
+  vars: JsonObject | undefined;
+  let: Record<string, string> | undefined;
+  functions: Functions;
+  failed: string | Predicate | undefined;
+  controls: Source[];
+}
+
+export interface Reading {
+  maxBytes?: number;
+  /** Told of each file's absolute path, just before it is read. */
+  onFile?(path: string): void;
+  /** Notes the problems of one part and goes on to the next. */
+  collect<T>(load: () => T): T[];
+}
+
+/** What a document gets from those that include it. */
+interface Heritage extends Omit<z.output<typeof includeShape>, "from"> {
+  functions: Functions;
+  files: readonly string[];
+  /** Where the overrides are written. */
+  entry: Source;
+}
+
+/** The documents that a `controls` option holds, each after those that it includes. */
+export function documentsIn(source: Source, reading: Reading): Document[] {
+  const seen = new Set<string>();
+  const fromFile = (written: string, heritage: Heritage): Document[] => {
+    const { entry, files, vars, tool, mode } = heritage;
+    const blame = (message: string): Problem => entry.problem([], message);
+    const named = pathOf(written, entry);
+    const path = resolve(named);
+    if (files.includes(path))
+      throw invalid([blame(`${written} includes itself. Break the circle.`)]);
+    // Two files may include the same third one.
+    const key = canonical([path, vars, tool, mode]);
+    if (seen.has(key)) return [];
+    seen.add(key);
+    reading.onFile?.(path);
+    const file = readSource(named, { maxBytes: reading.maxBytes, blame });
+    if (file.value === null)
+      throw invalid([
+        file.problem([], 'The file is empty. For no controls, write "controls: []".'),
+      ]);
+    const within = { ...heritage, files: [...files, path] };
+    if (Array.isArray(file.value)) return fromDocument(asDocument(file), within, itemsOf(file));
+    return isImported(file.value)
+      ? fromDocument(asDocument(file), within, [file])
+      : fromDocument(file, within);
+  };
+
+  const fromDocument = (written: Source, heritage: Heritage, items?: Source[]): Document[] => {
+    const { include, failed, functions: own } = Object(written.value);
+    const isComplete = (include ?? failed ?? own) !== undefined;
+    const value = isComplete ? { controls: [], ...Object(written.value) } : written.value;
+    const parsed = parseShape(documentShape, partOf(written, [], value));
+    const functions = { ...heritage.functions, ...functionsIn(written, own, reading) };
+    const included = (parsed.include ?? []).flatMap(({ from, ...overrides }, index) => {
+      const entry = partOf(written, ["include", index], from);
+      const inner = { ...heritage, vars: undefined, ...overrides, functions, entry };
+      return reading.collect(() => fromFile(from, inner)).flat();
+    });
+    const controls = items ?? itemsOf(partOf(written, ["controls"], parsed.controls));
+    const document = {
+      source: written,
+      vars: overriddenVars(parsed.vars ?? undefined, heritage),
+      let: parsed.let ?? undefined,
+      functions,
+      failed: parsed.failed,
+      controls: controls.map((control) => overridden(control, heritage)),
+    };
+    return [...included, document];
+  };
+
+  const open = (entry: Source): Document[] => {
+    const { value } = entry;
+    const heritage = { functions: {}, files: [], entry };
+    if (typeof value === "string") return fromFile(value, heritage);
+    const isDocument = isObject(value) && DOCUMENT_KEYS.some((key) => key in value);
+    return isDocument
+      ? fromDocument(entry, heritage)
+      : fromDocument(asDocument(entry), heritage, [entry]);
+  };
+  return itemsOf(source).flatMap((entry) => reading.collect(() => open(entry)).flat());
+}
+
+const DOCUMENT_KEYS = ["controls", "vars", "include", "functions", "failed"];
+
+function asDocument(source: Source): Source {
+  return partOf(source, [], { controls: [] });
+}
+
+function itemsOf(source: Source): Source[] {
+  const { value } = source;
+  if (value === undefined) return [];
+  return Array.isArray(value)
+    ? value.map((item, index) => partOf(source, [index], item))
+    : [source];
+}
+
+const PACKS = fileURLToPath(new URL("../../packs/", import.meta.url));
+
+export function pathOf(written: string, entry: Source): string {
+  const refuse = (message: string): never => {
+    throw invalid([entry.problem([], message)]);
+  };
+  if (/^https?:\/\//.test(written))
+    refuse("This version of Reins cannot load controls from a URL. Name a file.");
+  if (!written.startsWith("reins:")) return pathFrom(entry, written);
+  const packs = readdirSync(PACKS).map((file) => `reins:${file.replace(/\.yaml$/, "")}`);
+  if (!packs.includes(written)) refuse(`There is no pack ${written}. ${suggest(written, packs)}`);
+  return `${PACKS}${written.slice("reins:".length)}.yaml`;
+}
+
+function overriddenVars(
+  own: JsonObject | undefined,
+  { vars, entry }: Heritage,
+): JsonObject | undefined {
+  const known = Object.keys(own ?? {});
+  const stray = Object.keys(vars ?? {}).find((name) => !known.includes(name));
+  if (stray === undefined) return own && { ...own, ...vars };
+  const message = `${entry.value} has no variable "${stray}". ${suggest(stray, known)}`;
+  throw invalid([entry.problem(["vars", stray], message)]);
+}
+
+function overridden(control: Source, { tool, mode }: Heritage): Source {
+  const { value } = control;
+  if (!isObject(value) || (!tool && !mode)) return control;
+  const judgesTools = !isImported(value) && /call|result/.test(`${value.at ?? "call"}`);
+  return partOf(control, [], {
+    ...value,
+    ...(tool && judgesTools && { tool }),
+    ...(mode && value.mode !== "off" && { mode }),
+  });
+}
+
+const functionsShape = z.object({
+  functions: z
+    .record(
+      variableName.refine((name) => !isBuiltIn(name), "is a built-in function. Rename it"),
+      callable<Functions[string]>(),
+    )
+    .optional(),
+});
+
+function functionsIn(document: Source, written: unknown, reading: Reading): Functions | undefined {
+  let functions = written;
+  if (typeof written === "string") {
+    const path = resolve(pathFrom(document, written));
+    reading.onFile?.(path);
+    try {
+      // Controls load at once, and `require` is the one way to load a module so.
+      const { default: given, __esModule, ...named } = createRequire(import.meta.url)(path);
+      functions = given ?? named;
+    } catch (error) {
+      const cause = sentence(`${written} does not load: ${messageOf(error).split("\n")[0]}`);
+      const mend = "It must export functions, with no top-level await.";
+      throw invalid([document.problem(["functions"], `${cause} ${mend}`)]);
+    }
+  }
+  return parseShape(functionsShape, partOf(document, [], { functions })).functions;
+}

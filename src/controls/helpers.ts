@@ -1,0 +1,104 @@
+import { posix } from "node:path";
+import { canonical, type Json } from "../base/json.js";
+import { type Detectable, detect } from "../text/detect.js";
+import { BASH, type Parser, SQL } from "../text/parsers.js";
+import { commandsIn } from "../text/shell.js";
+import { summariseSql } from "../text/sql.js";
+import { parseTime } from "../text/time.js";
+
+/** Functions for expressions, by their CEL signatures. Each gets JSON, and throws if it cannot say. */
+export const HELPERS: Record<string, (...args: never[]) => unknown> = {
+  "sum(list): double": (list: Json[]) => numbers(list).reduce((a, b) => a + b, 0),
+  "min(list): dyn": (list: Json[]) => extreme(list, -1),
+  "max(list): dyn": (list: Json[]) => extreme(list, 1),
+  "min(dyn, dyn): dyn": (a: Json, b: Json) => extreme([a, b], -1),
+  "max(dyn, dyn): dyn": (a: Json, b: Json) => extreme([a, b], 1),
+  "flatten(list): list": (list: Json[]) => list.flat(),
+  "distinct(list): list": (list: Json[]) => [...byValue(list).values()],
+  "subset(list, list): bool": (a: Json[], b: Json[]) => a.every(isIn(b)),
+  "overlaps(list, list): bool": (a: Json[], b: Json[]) => a.some(isIn(b)),
+  "sameSet(list, list): bool": (a: Json[], b: Json[]) => a.every(isIn(b)) && b.every(isIn(a)),
+  "time(string): google.protobuf.Timestamp": parseTime,
+  "time(string, string): google.protobuf.Timestamp": parseTime,
+  "host(string): string": hostOf,
+  "onDomain(string, dyn): bool": (url: string, domains: string | string[]) =>
+    [domains].flat().some((domain) => `.${hostOf(url)}`.endsWith(`.${hostOf(`http://${domain}`)}`)),
+  "inFolder(string, string): bool": inFolder,
+  "detect(dyn, dyn): bool": (value: Json, kinds: Detectable) => detect(value, kinds),
+  "commands(dyn): list": (line: string) => commandsIn(line),
+  "isShell(dyn): bool": (line: string) => succeeds(() => commandsIn(line)),
+  "sql(string): map": sql,
+  "sql(string, string): map": sql,
+  "isSql(string): bool": (text: string) => succeeds(() => sql(text)),
+  "isSql(string, string): bool": (text: string, dialect: string) =>
+    succeeds(() => sql(text, dialect)),
+};
+
+/** What must be loaded before a helper is called. */
+export const PARSERS: ReadonlyMap<string, Parser<unknown>> = new Map<string, Parser<unknown>>([
+  ["commands", BASH],
+  ["isShell", BASH],
+  ["sql", SQL],
+  ["isSql", SQL],
+]);
+
+function numbers(list: Json[]): number[] {
+  if (list.every((item) => typeof item === "number")) return list;
+  throw new Error("the list has something other than numbers. Convert it with double()");
+}
+
+function extreme(list: Json[], sign: 1 | -1): number | string {
+  if (list.length === 0) throw new Error("an empty list has no least or greatest. Test its size()");
+  const items = list.every((item) => typeof item === "string") ? list : numbers(list);
+  return (items as (number | string)[]).reduce((a, b) => ((b > a ? 1 : -1) === sign ? b : a));
+}
+
+function byValue(list: Json[]): Map<string, Json> {
+  return new Map(list.map((item) => [canonical(item), item]));
+}
+
+function isIn(list: Json[]): (item: Json) => boolean {
+  const known = byValue(list);
+  return (item) => known.has(canonical(item));
+}
+
+/** As a browser reads it. Clients disagree about a backslash or a space before the path. */
+function hostOf(url: string): string {
+  const isPlain = /^[a-z][a-z\d+.-]*:\/\/[^/?#\\\s]+(?:[/?#]|$)/i.test(url) && URL.canParse(url);
+  if (!isPlain) throw new Error("it is not a plain URL, such as https://example.com/a");
+  return new URL(url).hostname.toLowerCase().replace(/\.$/, "");
+}
+
+/** By the text alone, since a control must give the same answer on any machine. */
+function inFolder(path: string, folder: string): boolean {
+  if (/^~|^[A-Za-z]:|[\\\0]/.test(path)) return false;
+  const [inner, outer] = [path, folder].map((text) => posix.normalize(`${text}/`)) as [
+    string,
+    string,
+  ];
+  const rest = outer === "./" ? inner : inner.startsWith(outer) ? inner.slice(outer.length) : "/";
+  return !/^(\/|\.\.\/)/.test(rest);
+}
+
+function sql(text: string, dialect?: string): Json {
+  const { statements, operations, tables, functions } = summariseSql(text, dialect);
+  const names = (found: (string | undefined)[]): string[] => [
+    ...new Set(found.flatMap((name) => name?.toLowerCase() ?? [])),
+  ];
+  return {
+    statements,
+    operations: [...operations],
+    tables: names(tables.map(({ name }) => name)),
+    schemas: names(tables.map(({ schema }) => schema)),
+    functions: [...functions],
+  };
+}
+
+function succeeds(parse: () => unknown): boolean {
+  try {
+    parse();
+    return true;
+  } catch {
+    return false;
+  }
+}

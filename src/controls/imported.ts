@@ -1,0 +1,71 @@
+import { compileDefinition, type ForeignStep } from "../agent-control/definition.js";
+import { isObject } from "../base/json.js";
+import { partOf, type Source } from "../base/source.js";
+import { sentence } from "../base/words.js";
+import type { Namespace } from "./expression.js";
+import { isNamed } from "./history.js";
+import { compileRule, type Unbound } from "./rule.js";
+import type { Situation } from "./situation.js";
+
+// An Agent Control definition as a rule, so that it meets the same gate as any other.
+
+const ENVELOPES = ["definition", "data", "control"];
+
+export function isImported(value: unknown): boolean {
+  return isObject(value) && [...ENVELOPES, "action", "template"].some((key) => key in value);
+}
+
+const STAGES = { llm: { pre: "input", post: "reply" }, tool: { pre: "call", post: "result" } };
+
+export function compileImported(source: Source, namespace: Namespace): Unbound {
+  const { id, name, mode, tests, ...rest } = Object(source.value);
+  const envelope = ENVELOPES.find((key) => key in rest);
+  const { [envelope ?? ""]: wrapped, ...beside } = rest;
+  const written = envelope ? partOf(source, [envelope], wrapped) : partOf(source, [], rest);
+  const definition = compileDefinition(written);
+  const { scope, decision, coversName, condition } = definition;
+  const isForNamedTools = `${scope.step_types}` === "tool" && !scope.step_name_regex;
+  const shell = {
+    ...(envelope && beside),
+    name,
+    at: scope.step_types.flatMap((type) => scope.stages.map((stage) => STAGES[type][stage])),
+    tool: isForNamedTools ? scope.step_names : undefined,
+    [decision]: "(below)",
+    mode: definition.isEnabled ? mode : "off",
+    tests,
+  };
+  const reasons = new WeakMap<Situation, string>();
+  return {
+    ...compileRule(partOf(source, [], shell), namespace),
+    record: { name, mode, definition: written.value },
+    covers: (tool, mcp) => isNamed(coversName, tool, mcp),
+    isPlain: false,
+    async when(situation) {
+      const step = stepOf(situation);
+      const reason = (step.type === "tool" || coversName(step.name)) && (await condition(step));
+      if (reason) reasons.set(situation, reason);
+      return Boolean(reason);
+    },
+    // It is no template: Agent Control shows braces as they are.
+    message: {
+      uses: [],
+      render: (situation) =>
+        definition.message ??
+        [definition.description ?? `Control "${name}" matched`, `${reasons.get(situation)}`]
+          .map(sentence)
+          .join(" "),
+    },
+  };
+}
+
+function stepOf(situation: Situation): ForeignStep {
+  const { subject, facts } = situation;
+  const context = Object.keys(facts.context).length > 0 ? facts.context : null;
+  if (subject.at === "call" || subject.at === "result") {
+    const output = subject.at === "result" ? subject.result : null;
+    return { type: "tool", name: situation.read("tool"), input: subject.args, output, context };
+  }
+  const [input, output] =
+    subject.at === "input" ? [subject.text, null] : [facts.inputs.at(-1) ?? "", subject.text];
+  return { type: "llm", name: facts.agent, input, output, context };
+}

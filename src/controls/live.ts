@@ -1,0 +1,84 @@
+import { statSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { messageOf } from "../base/errors.js";
+import { maskSecrets } from "../base/secrets.js";
+import type { ControlSet } from "./control-set.js";
+
+/** `onFile` must be told of each file before it is read. */
+export type Load = (onFile: (path: string) => void) => ControlSet;
+
+/** An editor may take a moment to write a file, and half a list of controls is a valid list. */
+const SETTLING = 50;
+
+/**
+ * Controls that follow their files. It looks at them when it is asked, so it needs no watcher, and
+ * no step is judged by a file that was changed before the step began.
+ */
+export class LiveControls {
+  current: ControlSet;
+  /** Throws for a set that loads and still must not be used. */
+  vet: (controls: ControlSet) => void = () => {};
+  readonly #load: Load;
+  readonly #parent: LiveControls | undefined;
+  readonly #isFrozen: boolean;
+  #stamps: [path: string, stamp: string][] = [];
+  #inherited: ControlSet | undefined;
+  #reloading: Promise<void> | undefined;
+
+  /** Throws if the first load does. `load` may read the current controls of `parent`. */
+  constructor(load: Load, options: { parent?: LiveControls; isFrozen?: boolean } = {}) {
+    this.#load = load;
+    this.#parent = options.parent;
+    this.#isFrozen = options.isFrozen ?? false;
+    this.current = this.#read();
+  }
+
+  get isStale(): boolean {
+    const parent = this.#parent;
+    if (parent && (parent.current !== this.#inherited || parent.isStale)) return true;
+    return !this.#isFrozen && this.#stamps.some(([path, stamp]) => stampOf(path) !== stamp);
+  }
+
+  /** Takes in any change. If the files no longer load, it warns and keeps the last good set. */
+  async refresh(): Promise<ControlSet> {
+    if (this.isStale) {
+      this.#reloading ??= this.#reload().finally(() => {
+        this.#reloading = undefined;
+      });
+      await this.#reloading;
+    }
+    return this.current;
+  }
+
+  async #reload(): Promise<void> {
+    await this.#parent?.refresh();
+    const stamps = (): string => `${this.#stamps.map(([path]) => stampOf(path))}`;
+    for (let seen = "", tries = 0; seen !== stamps() && tries < 20; tries++) {
+      seen = stamps();
+      await sleep(SETTLING);
+    }
+    try {
+      const controls = this.#read();
+      this.vet(controls);
+      this.current = controls;
+    } catch (error) {
+      const warning = `The controls were not reloaded, and the last good set stays in force.\n${messageOf(error)}`;
+      process.emitWarning(maskSecrets(warning), "ReinsWarning");
+    }
+  }
+
+  #read(): ControlSet {
+    this.#stamps = [];
+    this.#inherited = this.#parent?.current;
+    return this.#load((path) => this.#stamps.push([path, stampOf(path)]));
+  }
+}
+
+function stampOf(path: string): string {
+  try {
+    const { ino, size, ctimeMs } = statSync(path);
+    return `${ino} ${size} ${ctimeMs}`;
+  } catch {
+    return "unreadable";
+  }
+}

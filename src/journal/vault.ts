@@ -1,0 +1,70 @@
+import { createCipheriv, createDecipheriv, createHmac, hkdfSync, randomBytes } from "node:crypto";
+import { ReinsError } from "../base/errors.js";
+import type { Vault } from "../controls/situation.js";
+import { maskOf } from "../text/masking.js";
+import { rootOf } from "./family.js";
+import type { Store } from "./store.js";
+
+const SHORTEST_KEY = 32;
+const [NONCE, TAG] = [12, 16];
+/** For a store that no other process can read. */
+const OWN_KEY = randomBytes(SHORTEST_KEY).toString("hex");
+
+export function vaultKey(store: Store): string {
+  const key = process.env.REINS_VAULT_KEY || (store.isTransient ? OWN_KEY : "");
+  if (key.length >= SHORTEST_KEY) return key;
+  const cause = `A control with "keep" needs REINS_VAULT_KEY, of at least ${SHORTEST_KEY} characters.`;
+  throw new ReinsError("invalid", `${cause} Make one with: openssl rand -hex 32`);
+}
+
+/** A run shares its tokens with its sub-agents, and with no other run. */
+export function vaultOf(store: Store, runId: string): Vault {
+  const root = rootOf(runId);
+  const keys = new Map<string, Buffer>();
+  const keyFor = (purpose: "name" | "seal"): Buffer => {
+    const key =
+      keys.get(purpose) ?? Buffer.from(hkdfSync("sha256", vaultKey(store), root, purpose, 32));
+    keys.set(purpose, key);
+    return key;
+  };
+  return {
+    tokenFor(kind, value) {
+      // Letters alone, so that no detector takes a token for a number.
+      const digest = createHmac("sha256", keyFor("name")).update(value).digest().subarray(0, 16);
+      return maskOf(kind, String.fromCharCode(...digest.map((byte) => 97 + (byte % 26))));
+    },
+    keep(entries) {
+      const distinct = new Map(entries.map((entry) => [entry.token, entry]));
+      const sealed = [...distinct.values()].map(({ token, value, keepFor }) => {
+        const nonce = randomBytes(NONCE);
+        const cipher = createCipheriv("aes-256-gcm", keyFor("seal"), nonce).setAAD(
+          Buffer.from(token),
+        );
+        const body = Buffer.concat([
+          nonce,
+          cipher.update(value),
+          cipher.final(),
+          cipher.getAuthTag(),
+        ]);
+        return { token, body: body.toString("base64"), keepFor: Math.ceil(keepFor) };
+      });
+      return store.seal(root, sealed);
+    },
+    async valueOf(token) {
+      const body = await store.sealed(root, token);
+      if (body === undefined) return undefined;
+      const bytes = Buffer.from(body, "base64");
+      const decipher = createDecipheriv("aes-256-gcm", keyFor("seal"), bytes.subarray(0, NONCE))
+        .setAAD(Buffer.from(token))
+        .setAuthTag(bytes.subarray(-TAG));
+      try {
+        return `${Buffer.concat([decipher.update(bytes.subarray(NONCE, -TAG)), decipher.final()])}`;
+      } catch {
+        throw new ReinsError(
+          "store",
+          `${token} cannot be opened. Set REINS_VAULT_KEY to the key that sealed it, and resume.`,
+        );
+      }
+    },
+  };
+}

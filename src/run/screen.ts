@@ -1,0 +1,58 @@
+import type { Json } from "../base/json.js";
+import type { ControlSet } from "../controls/control-set.js";
+import type { Facts } from "../controls/situation.js";
+import { type Masked, mask, maskProposal } from "../gate/redaction.js";
+import type { Match } from "../gate/verdict.js";
+import { type EventOf, type Part, textOf, withText } from "../journal/events.js";
+import type { Message } from "../journal/inbox.js";
+import type { RunState } from "../journal/state.js";
+import type { Run } from "./run.js";
+
+// Whatever a user, a model or a tool says is masked here, before it is stored anywhere.
+
+export async function screenMessage(
+  controls: ControlSet,
+  state: RunState,
+  message: Message,
+): Promise<Message> {
+  const { text, actor = state.actor, context = state.context, masks = [] } = message;
+  const facts = { ...state.facts(Date.now(), { reply: [] }), actor, context };
+  const { value, matches } = await mask(controls, { at: "input", text }, text, facts);
+  const fresh = matches.filter(({ control }) => !masks.some((known) => known.control === control));
+  return matches.length === 0 ? message : { ...message, text: value, masks: [...masks, ...fresh] };
+}
+
+export async function screenReply(
+  { equipment, plan }: Run,
+  given: Part[],
+  facts: Facts,
+): Promise<{ parts: Part[]; matches: Match[] }> {
+  const { controls } = equipment.gate.settings;
+  if (!controls.redacts) return { parts: given, matches: [] };
+  const asReply = (text: string): Promise<Masked<string>> =>
+    mask(controls, { at: "reply", text }, text, facts);
+  const parts: Part[] = [];
+  for (const part of given) {
+    if (part.type === "call") {
+      const call = { tool: part.tool, mcp: plan.tools.get(part.tool)?.mcp };
+      const { value, matches } = await maskProposal(controls, call, part.input, facts);
+      parts.push(matches.length === 0 ? part : { ...part, input: value, masks: matches });
+    } else if (part.type === "reasoning") {
+      const { value } = await asReply(part.text);
+      // A signature covers the reasoning's exact text.
+      if (value !== part.text && part.metadata) parts.push({ ...part, isUnmasked: true });
+      else parts.push({ ...part, text: value });
+    } else parts.push(part);
+  }
+  const { value, matches } = await asReply(textOf(parts));
+  return { parts: value === textOf(parts) ? parts : withText(parts, value), matches };
+}
+
+export function screenResult(
+  { equipment, state }: Run,
+  { call, tool, mcp, args }: Pick<EventOf<"intent">, "tool" | "mcp" | "args"> & { call?: string },
+  result: Json,
+): Promise<Masked<Json>> {
+  const subject = { at: "result", tool, mcp, args, result } as const;
+  return mask(equipment.gate.settings.controls, subject, result, state.facts(Date.now(), { call }));
+}

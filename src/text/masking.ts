@@ -1,0 +1,121 @@
+import { type Json, tryParse } from "../base/json.js";
+import type { Detector, Span } from "./detectors.js";
+
+/** A detector, and what to put in place of what it finds. */
+export interface Target {
+  readonly detector: Detector;
+  replace(found: string): string;
+}
+
+export interface Hit<T extends Target = Target> extends Span {
+  target: T;
+}
+
+export interface MaskOptions<T extends Target> {
+  targets: readonly T[];
+  /** Leaves alone the masks that an earlier pass made. */
+  sparesMasks?: boolean;
+  /** `path` is empty for plain text, and the span counts within the string at that path. */
+  onHit(hit: Hit<T>, path: string): void;
+}
+
+/** `[email]`, or with a token `[email:abcdefghijklmnop]`. */
+export function maskOf(kind: string, token?: string): string {
+  return token ? `[${kind}:${token}]` : `[${kind}]`;
+}
+
+export const TOKENS = /\[\w+:[a-z]{16}\]/g;
+const MASKS = /\[(\w+)(?::[a-z]{16})?\]/g;
+
+/** Whether `text` may be a JSON document, which is masked value by value so that it stays one. */
+export function opensLikeJson(text: string): boolean {
+  return /^\s*[[{]/.test(text);
+}
+
+/** `value` itself if nothing in it is found. */
+export function maskValue<T extends Target>(value: Json, options: MaskOptions<T>): Json {
+  if (typeof value === "string") return maskText(value, options, [], "");
+  const text = JSON.stringify(value);
+  const masked = maskJson(text, options, []);
+  return masked === text ? value : JSON.parse(masked);
+}
+
+function maskText<T extends Target>(
+  text: string,
+  options: MaskOptions<T>,
+  path: (string | number)[],
+  label: string,
+): string {
+  if (opensLikeJson(text) && tryParse(text) !== undefined) return maskJson(text, options, path);
+  const { targets, sparesMasks, onHit } = options;
+  let hits = targets.flatMap((target) =>
+    Array.from(target.detector.scan(text, 0, label), (span) => ({ ...span, target })),
+  );
+  if (hits.length === 0) return text;
+  if (sparesMasks) hits = outsideMasks(text, hits, targets);
+  for (const hit of hits) onHit(hit, path.join("."));
+  return replaced(text, merged(hits), { start: 0, end: text.length });
+}
+
+function outsideMasks<H extends Hit>(text: string, hits: H[], targets: readonly Target[]): H[] {
+  const kinds = new Set(targets.map(({ detector }) => detector.kind));
+  const ends = new Map<number, number>();
+  for (const { 0: mask, 1: kind = "", index } of text.matchAll(MASKS)) {
+    if (kinds.has(kind) || mask.includes(":"))
+      for (let at = index; at < index + mask.length; at++) ends.set(at, index + mask.length);
+  }
+  return hits.filter(({ start, end }) => end > (ends.get(start) ?? 0));
+}
+
+/** In order, with those that overlap joined. The one that starts first names the mask. */
+export function merged<H extends Hit>(hits: readonly H[]): H[] {
+  const joined: H[] = [];
+  for (const hit of hits.toSorted((a, b) => a.start - b.start || b.end - a.end)) {
+    const last = joined.at(-1);
+    if (last && hit.start < last.end) last.end = Math.max(last.end, hit.end);
+    else joined.push({ ...hit });
+  }
+  return joined;
+}
+
+/** The part of `text` within `span`, with its merged `hits` replaced. */
+export function replaced(text: string, hits: readonly Hit[], span: Span): string {
+  let [result, at] = ["", span.start];
+  for (const { start, end, target } of hits) {
+    result += text.slice(at, start) + target.replace(text.slice(start, end));
+    at = end;
+  }
+  return result + text.slice(at, span.end);
+}
+
+const JSON_TOKEN = /("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?|-?\d[\d.eE+-]*|[[\]{},]/g;
+
+/** Edits the text in place, which keeps its layout, its long numbers and any repeated key. */
+function maskJson<T extends Target>(
+  json: string,
+  options: MaskOptions<T>,
+  outer: (string | number)[],
+): string {
+  const path = [...outer];
+  const maskedKeys = new Map<string, number>();
+  return json.replace(JSON_TOKEN, (token, quoted?: string, colon?: string) => {
+    const last = path.at(-1);
+    if (token === "{" || token === "[") path.push(token === "[" ? 0 : "");
+    else if (token === "}" || token === "]") path.pop();
+    else if (token === ",") path[path.length - 1] = typeof last === "number" ? last + 1 : "";
+    else {
+      const text: string = quoted ? JSON.parse(quoted) : token;
+      const label = colon ? "" : `${path.findLast((key) => typeof key === "string") ?? ""}`;
+      let masked = maskText(text, options, colon ? path.slice(0, -1) : path, label);
+      if (colon && masked !== text) {
+        // Two keys with one mask would be one key.
+        const count = (maskedKeys.get(masked) ?? 0) + 1;
+        maskedKeys.set(masked, count);
+        if (count > 1) masked += ` ${count}`;
+      }
+      if (colon) path[path.length - 1] = masked;
+      if (masked !== text) return JSON.stringify(masked) + (colon ?? "");
+    }
+    return token;
+  });
+}

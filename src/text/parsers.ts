@@ -1,0 +1,25 @@
+/** A library that is large, and so is imported only for a control that needs it. */
+export class Parser<Library> {
+  readonly #import: () => Promise<Library>;
+  #library: Library | undefined;
+
+  constructor(load: () => Promise<Library>) {
+    this.#import = load;
+  }
+
+  get isReady(): boolean {
+    return this.#library !== undefined;
+  }
+
+  async load(): Promise<void> {
+    this.#library ??= await this.#import();
+  }
+
+  get library(): Library {
+    if (!this.#library) throw new Error("the parser has not been loaded");
+    return this.#library;
+  }
+}
+
+export const BASH = new Parser(() => import("unbash"));
+export const SQL = new Parser(() => import("@polyglot-sql/sdk"));
