@@ -57,6 +57,7 @@ export function createGate(options: GateOptions): StepGate {
     loadControls(partOf(source, ["controls"], controls), { maxBytes: limits.fileBytes, onFile }),
   );
   const settings = { registry, allows: nameMatcher(allow), limits, repair: true };
+  let gate = new Gate({ ...settings, controls: live.current });
   return {
     async check(step) {
       const stepSource = codeSource(step, "step");
@@ -75,7 +76,8 @@ export function createGate(options: GateOptions): StepGate {
         });
         return answerIn(answered);
       };
-      const gate = new Gate({ ...settings, controls: await live.refresh() });
+      const current = await live.refresh();
+      if (current !== gate.settings.controls) gate = new Gate({ ...settings, controls: current });
       return checkStep(gate, parsed, { source: stepSource, agent, consult });
     },
   };

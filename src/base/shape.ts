@@ -54,9 +54,14 @@ export const duration = z
 
 /** Parses `source`, or throws every problem that it has. */
 export function parseShape<T>(shape: z.ZodType<T>, source: Source): T {
-  const parsed = shape.safeParse(source.value, { error: describe, reportInput: true });
+  const parsed = shape.safeParse(source.value);
   if (parsed.success) return parsed.data;
-  const problems = parsed.error.issues.flatMap((issue) => problemsOf(issue, [], source));
+  // Options slow every parse, and only a failure needs them.
+  const { error = parsed.error } = shape.safeParse(source.value, {
+    error: describe,
+    reportInput: true,
+  });
+  const problems = error.issues.flatMap((issue) => problemsOf(issue, [], source));
   throw invalid(problems.sort((a, b) => (a.line ?? 0) - (b.line ?? 0)));
 }
 

@@ -137,6 +137,14 @@ export function childrenOf(node: ASTNode): ASTNode[] {
   return [node.args as unknown].flat(2).filter((part) => typeof part === "object") as ASTNode[];
 }
 
+/** `a.b.?c` as ["a", "b", "c"]; undefined for anything but a plain chain of fields. */
+export function fieldPath(node: ASTNode, { optional = true } = {}): string[] | undefined {
+  if (node.op === "id") return [node.args];
+  if (node.op !== "." && (node.op !== ".?" || !optional)) return undefined;
+  const outer = fieldPath(node.args[0], { optional });
+  return outer && [...outer, node.args[1]];
+}
+
 /** The library tells types apart by `constructor`, so data with that key must travel as a Map. */
 export function toCel(value: unknown): unknown {
   if (!hasConstructorKey(value)) return value;

@@ -6,6 +6,7 @@ import type { Source } from "../base/source.js";
 import { sentence } from "../base/words.js";
 import type { Parser } from "../text/parsers.js";
 import type { Namespace, Template, Uses } from "./expression.js";
+import type { Guard } from "./guards.js";
 import { PARSERS } from "./helpers.js";
 import { type Situation, VARIABLES } from "./situation.js";
 import type { Scope, Stage } from "./types.js";
@@ -19,6 +20,8 @@ const FUNCTION_TIME = 5000;
 export class Compiler {
   readonly problems: Problem[] = [];
   readonly uses: { path: Path; uses: Uses }[] = [];
+  /** Those of the definition's condition. */
+  guards: readonly Guard[] = [];
   readonly source: Source;
   readonly #namespace: Namespace;
   readonly #parsers: Parser<unknown>[] = [];
@@ -65,6 +68,7 @@ export class Compiler {
       const mend = "Compare it with something.";
       this.report(path, `\`${given}\` gives ${expression.type}, not true or false. ${mend}`);
     }
+    if (condition) this.guards = expression.guards;
     this.#note(path, expression.uses);
     return this.#afterLoading(expression.evaluate);
   }

@@ -9,11 +9,13 @@ import {
   adapt,
   childrenOf,
   environment,
+  fieldPath,
   fromCel,
   HISTORY_FUNCTIONS,
   inSituation,
   toCel,
 } from "./cel.js";
+import { type Guard, guardsOf } from "./guards.js";
 import { splitMatchPath } from "./history.js";
 import { type Situation, VARIABLES, type Variable } from "./situation.js";
 import type { Functions } from "./types.js";
@@ -32,6 +34,7 @@ export interface Expression {
   readonly uses: Uses;
   /** The CEL type that it yields, where that is known before it runs; otherwise `dyn`. */
   readonly type: string;
+  readonly guards: readonly Guard[];
   /** Undefined for an empty optional. Throws if evaluation fails. */
   evaluate(situation: Situation): Json | undefined;
 }
@@ -44,6 +47,7 @@ export interface Template {
 interface Program {
   uses: Uses;
   type: string;
+  guards: Guard[];
   run(bindings: Bindings): unknown;
 }
 
@@ -77,7 +81,7 @@ export class Namespace {
 
   /** Throws an error that gives the cause and the mend. */
   compile(text: string): Expression {
-    const { uses, type, run } = this.#program(text);
+    const { uses, type, guards, run } = this.#program(text);
     // The gate counts each control's reads of `reply`.
     const mayShare = !uses.variables.has("reply");
     const evaluate = (situation: Situation): Json | undefined => {
@@ -89,7 +93,7 @@ export class Namespace {
         throw new Error(summaryOf(error));
       }
     };
-    return { uses, type, evaluate };
+    return { uses, type, guards, evaluate };
   }
 
   readonly #resolve = (name: string, bindings: Bindings): unknown => {
@@ -146,7 +150,8 @@ export class Namespace {
     this.#inspect(parsed.ast, uses, []);
     const checked = parsed.check();
     if (!checked.valid) throw new Error(this.#explain(checked.error, text));
-    return { uses, type: checked.type ?? "dyn", run: parsed as Program["run"] };
+    const guards = guardsOf(parsed.ast, this.vars);
+    return { uses, type: checked.type ?? "dyn", guards, run: parsed as Program["run"] };
   }
 
   /** `bound` holds the names that an enclosing macro, such as `exists`, has taken for itself. */
@@ -236,14 +241,6 @@ class Bindings extends Map<string, unknown> {
     this.set(name, value);
     return value;
   }
-}
-
-/** `a.b.?c` as ["a", "b", "c"]; undefined for anything but a plain chain of fields. */
-function fieldPath(node: ASTNode): string[] | undefined {
-  if (node.op === "id") return [node.args];
-  if (node.op !== "." && node.op !== ".?") return undefined;
-  const outer = fieldPath(node.args[0]);
-  return outer && [...outer, node.args[1]];
 }
 
 function literalsIn(nodes: (ASTNode | undefined)[]): string[] {

@@ -8,6 +8,7 @@ import { detectorsFor } from "../text/detect.js";
 import type { Detector } from "../text/detectors.js";
 import { Compiler, type Evaluator } from "./compiler.js";
 import type { Namespace, Template, Uses } from "./expression.js";
+import type { Guard } from "./guards.js";
 import { isNamed } from "./history.js";
 import { controlShape, type ParsedControl, VERBS } from "./shapes.js";
 import { type Situation, VARIABLES } from "./situation.js";
@@ -31,6 +32,8 @@ export interface Rule {
   readonly when: Evaluator;
   /** Whether `when` answers at once from the step alone, so that a no needs none of the gate's care. */
   readonly isPlain: boolean;
+  /** Any of these can say no for a plain `when`. */
+  readonly guards: readonly Guard[];
   readonly detectors: readonly Detector[];
   readonly budget: Budget | undefined;
   readonly message: Template | undefined;
@@ -57,6 +60,8 @@ export interface Budget {
 /** A rule before its document, whose values it may read, has given it a digest. */
 export type Unbound = Omit<Rule, "digest">;
 
+type Draft = Omit<Unbound, "isPlain" | "guards">;
+
 export function compileRule(source: Source, outer: Namespace): Unbound {
   const definition = parseShape(controlShape, source);
   const { name, at: stages = ["call"], tool = ["*"], timeout } = definition;
@@ -72,7 +77,7 @@ export function compileRule(source: Source, outer: Namespace): Unbound {
 
   const verb = checkVerb(definition, stages, compiler);
   const messageKey = verb === "rewrite" || verb === "redact" ? "message" : verb;
-  const rule: Omit<Unbound, "isPlain"> = {
+  const rule: Draft = {
     name,
     verb,
     mode: definition.mode ?? "enforce",
@@ -112,7 +117,7 @@ export function compileRule(source: Source, outer: Namespace): Unbound {
   checkCompany(rule, compiler);
   compiler.finish();
   const waits = typeof definition.when === "function" || compiler.needsParser;
-  return { ...rule, isPlain: !waits && rule.lookups.length === 0 };
+  return { ...rule, isPlain: !waits && rule.lookups.length === 0, guards: compiler.guards };
 }
 
 /** An argument may hold `{{expressions}}`. It stays one argument, and cannot become an option. */
@@ -158,10 +163,7 @@ function checkVerb(definition: ParsedControl, stages: Stage[], compiler: Compile
 }
 
 /** Reports fields that cannot work together. */
-function checkCompany(
-  { definition, verb, stages, uses }: Omit<Unbound, "isPlain">,
-  compiler: Compiler,
-): void {
+function checkCompany({ definition, verb, stages, uses }: Draft, compiler: Compiler): void {
   for (const key of ["lookup", "run", "judge"] as const) {
     if (verb === "redact" && definition[key])
       compiler.report([key], `Masking comes before any "${key}". Remove it.`);
@@ -177,10 +179,7 @@ function checkCompany(
 }
 
 /** Reports fields that could have no effect at the control's stages. */
-function checkFit(
-  { definition, stages, rewrites, hint }: Omit<Unbound, "isPlain">,
-  compiler: Compiler,
-): void {
+function checkFit({ definition, stages, rewrites, hint }: Draft, compiler: Compiler): void {
   const judgesTools = stages.includes("call") || stages.includes("result");
   const judgesText = stages.includes("input") || stages.includes("reply");
   for (const key of ["tool", "server", "hint"] as const) {

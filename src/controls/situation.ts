@@ -76,8 +76,12 @@ export class Situation {
 
   read<Name extends Variable>(name: Name): Scope[Name] {
     if (name === "reply") this.replyReads++;
-    if (!this.#known.has(name)) this.#known.set(name, this.#workOut(name));
-    return this.#known.get(name) as Scope[Name];
+    let value = this.#known.get(name);
+    if (value === undefined) {
+      value = this.#workOut(name);
+      this.#known.set(name, value);
+    }
+    return value as Scope[Name];
   }
 
   /** The same, with nothing read yet, and any further lookups. */

@@ -2,6 +2,7 @@ import { messageOf } from "../base/errors.js";
 import { canonical, type Json, valueAt, withValueAt } from "../base/json.js";
 import { maskSecrets } from "../base/secrets.js";
 import { asCondition } from "../controls/compiler.js";
+import { rulesOut } from "../controls/guards.js";
 import type { Rule } from "../controls/rule.js";
 import { type Situation, seenBy } from "../controls/situation.js";
 import type { Stage } from "../controls/types.js";
@@ -32,8 +33,7 @@ export class Findings {
   }
 
   async judge(rules: readonly Rule[], situation: Situation): Promise<void> {
-    for (const rule of rules) {
-      if (rule.isPlain && isSilent(rule, situation)) continue;
+    for (const rule of rules.filter((rule) => !isSilent(rule, situation))) {
       if (rule.definition.judge && this.#isRefused()) return;
       await this.#try(rule, situation, () => true);
     }
@@ -156,8 +156,9 @@ export class Findings {
 
 /** Most rules have nothing to say of most steps, and finding that out need not wait on anything. */
 function isSilent(rule: Rule, situation: Situation): boolean {
+  if (!rule.isPlain) return false;
   try {
-    return rule.when(seenBy(rule, situation)) === false;
+    return rulesOut(rule.guards, situation) || rule.when(seenBy(rule, situation)) === false;
   } catch {
     return false;
   }
