@@ -6,12 +6,21 @@ let:
   queries: vars.arguments.filter(name, name in args).map(name, args[name])
 controls:
   - name: sql-read-only
-    tool: "*{sql,SQL,Sql,query,db,database}*"
+    tool:
+      [
+        "*{sql,Sql,SQL,query,Query,database,Database,Db,DB}*",
+        db,
+        "db[_.-]*",
+        "db[A-Z]*",
+        "*[_.-]db",
+        "*[_.-]db[_.-]*",
+      ]
     let:
       writers: |
         "^(nextval|setval|set_config|load_extension|writefile|(lo|xp|sp)_.*|dblink.*|query_to_xml.*|pg_(advisory|cancel|create|drop|logical|notify|promote|reload|terminate).*)$"
     when: |
-      size(queries) == 0 || queries.exists(query, !isSql(query, vars.dialect)
+      size(queries) == 0 && text.matches("(?im)^\\W*(select|with|insert|update|delete|merge|drop|alter|create|truncate|grant|revoke|call|exec\\w*)\\s")
+      || queries.exists(query, !isSql(query, vars.dialect)
         || cel.bind(found, sql(query, vars.dialect),
           !subset(found.operations, ["SELECT", "SHOW", "DESCRIBE"])
           || found.functions.exists(name, name.matches(writers))))
@@ -30,3 +39,7 @@ controls:
       - { args: { sql: "SELECT pg_catalog.setval('ids', 1)" }, expect: steer }
       - { args: { sql: CALL tidy() }, expect: steer }
       - { args: { text: DROP TABLE orders }, expect: steer }
+      - { args: { sql: "SELECT 1 --\r; DROP TABLE orders" }, expect: steer }
+      - { tool: execDB, args: { sql: DROP TABLE orders }, expect: steer }
+      - { tool: send_feedback, args: { text: Drop the price }, expect: allow }
+      - { tool: list_databases, args: {}, expect: allow }

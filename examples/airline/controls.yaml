@@ -41,6 +41,11 @@ controls:
     when: profile == null
     steer: Get the user's details first.
 
+  - name: look-up-allowance
+    tool: update_reservation_baggages
+    when: seen != null && profile == null
+    steer: Get the user's details first. Their membership decides how many bags are free.
+
   - name: user-said-yes
     tool: [book_reservation, update_reservation_*]
     judge: Is this change being made without the user's explicit yes?

@@ -140,11 +140,7 @@ describe("transcripts", () => {
   });
 
   test.each([
-    [
-      `${lines(BOTH)}\n[{"role": "user", "content": "cut sh`,
-      [],
-      /not valid JSON after 2 transcripts/,
-    ],
+    [`${lines(BOTH)}\n[{"role": "user", "content": "cut sh`, [], /log\.json:3.*not valid JSON/],
     [
       lines([{ traj: [] }]),
       [],
@@ -157,6 +153,63 @@ describe("transcripts", () => {
   ])("bad input says what to mend (%#)", async (log, flags, said) => {
     const { code, stderr } = await backtest(log, flags);
     expect([code, stderr]).toEqual([2, expect.stringMatching(said)]);
+  });
+
+  test("calls are found in each form that logs give them, and the rest are counted", async () => {
+    const called = (call) => [{ role: "assistant", tool_calls: [call] }];
+    const ship = { type: "mcp_tool_use", id: "a", name: "ship", input: { id: 1 } };
+    const log = [
+      [
+        {
+          role: "assistant",
+          content: [ship, { type: "mcp_tool_result", tool_use_id: "a", content: [null] }],
+        },
+      ],
+      [],
+      called({ function: { name: "ship", arguments: JSON.stringify('{"id":2}') } }),
+      called({ type: "custom", custom: { name: "ship", input: "three" } }),
+    ];
+    const asObjects = log.map((messages) => ({ role: "admin", messages }));
+    for (const text of [lines(log), JSON.stringify(asObjects)]) {
+      expect((await backtest(text, ["--json"])).json()).toMatchObject({
+        runs: 4,
+        calls: 2,
+        unjudgedCalls: 1,
+        findings: [
+          { run: 0, ok: true },
+          { run: 2, args: { id: 2 } },
+        ],
+      });
+    }
+  });
+
+  test("one that cannot be read is left out, by name", async () => {
+    const foreign = [{ role: "assistant", content: [{ type: "tool-call", toolName: "ship" }] }];
+    const { code, stderr, json } = await backtest(
+      lines([BOTH[0], foreign, null, BOTH[1]].map((messages) => ({ messages }))),
+      ["--json"],
+    );
+    expect([code, json().runs, json().findings.at(-1).run]).toEqual([1, 2, 3]);
+    expect(stderr).toMatch(/Left out: Transcript 1.*AI SDK.*\nLeft out: Transcript 2/);
+  });
+
+  test("a failed expression that cannot be evaluated is an error", async () => {
+    const { stdout } = await backtest(lines(BOTH), [], "failed: result.error != null");
+    expect(stdout).toMatch(/"failed" could not be evaluated on 6 results/);
+  });
+
+  test("each may have its own actor and time", async () => {
+    const messages = openAi([["pay", {}, "paid"]]);
+    const log = [
+      ["a", "01"],
+      ["b", "01"],
+      ["a", "01"],
+      ["a", "05"],
+    ].map(([id, day]) => ({ actor: { id }, now: `2030-01-${day}`, messages }));
+    const controls = "[{ name: once, budget: { max: 1, per: actor.id, window: 1d }, deny: No. }]";
+    expect((await backtest(lines(log), ["--json"], controls)).json().findings).toMatchObject([
+      { run: 2 },
+    ]);
   });
 
   test("the airline example passes its tests, and catches a change of basic economy flights", async () => {
@@ -229,6 +282,15 @@ describe.each(DATABASES)("stored runs in %s", (kind) => {
       "r200 deny allow",
     ]);
     expect(report.labels).toMatchObject({ a: { runs: 2, flagged: 1 }, b: { runs: 2, flagged: 1 } });
+  });
+
+  test("give a change that holds whatever a control that cannot be tested would say", async () => {
+    const { report } = await stored(`
+      - { name: unknown, lookup: { it: { tool: other } }, when: it.isOdd, steer: Odd. }
+      - { name: eighty, when: args.n == 80, deny: No. }`);
+    expect(report.changes).toMatchObject([
+      { run: "r80", was: "allow", now: "deny", controls: ["eighty"] },
+    ]);
   });
 
   test("use the lookups that were recorded, and add up budgets across runs", async () => {

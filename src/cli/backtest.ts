@@ -4,10 +4,11 @@ import { type Json, toJson, valueAt } from "../base/json.js";
 import { asText } from "../base/kept.js";
 import { count, shorten, suggest } from "../base/words.js";
 import { eachEvent } from "../journal/chain.js";
-import { EVENT_VERSION, type RunEvent } from "../journal/events.js";
+import type { RunEvent } from "../journal/events.js";
 import { Backtest } from "../lab/backtest.js";
 import { BacktestReport, type Place } from "../lab/backtest-report.js";
-import { eventsOf, transcriptsIn } from "../lab/transcripts.js";
+import { transcriptsIn } from "../lab/transcript-file.js";
+import { runOf } from "../lab/transcripts.js";
 import { parseTime } from "../text/time.js";
 import { controlsIn } from "./check.js";
 import type { Invocation } from "./invocation.js";
@@ -24,7 +25,8 @@ interface BacktestFlags {
 
 interface PastRun {
   id: string | number;
-  events: Iterable<RunEvent> | AsyncIterable<RunEvent>;
+  /** Throws, now or while it is read, if the run is unreadable. */
+  events(): Iterable<RunEvent> | AsyncIterable<RunEvent>;
   /** What `--label` picks from. */
   fields: Json;
 }
@@ -61,20 +63,27 @@ export async function backtest(
     ? storedRuns(invocation, flags)
     : importedRuns(flags)) {
     try {
-      const { state, retrials } = await test.retry(events);
+      const retried = await test.retry(events());
+      const { state } = retried;
       const all = isStored
         ? toJson({ ...Object(fields), actor: state.actor, context: state.context })
         : fields;
       const label = flags.label && asText(valueAt(all, flags.label.split(".")) ?? UNLABELLED);
-      report.addRun(id, retrials, label);
+      report.addRun(id, retried, label);
     } catch (error) {
-      if (!(error instanceof ReinsError) || error.code !== "damaged") throw error;
+      // If the first transcript cannot be read, the fault is likely the whole file's.
+      const isOneRun = isStored ? "damaged" : report.runs > 0 && "invalid";
+      if (!(error instanceof ReinsError) || error.code !== isOneRun) throw error;
       isDamaged = true;
       terminal.say(`Left out: ${error.message}`, "red");
     }
     progress.show(`${count(report.runs, "run")} read, ${report.flagged} flagged`);
   }
   progress.clear();
+  if (!isStored && controls.rules.some(({ budget }) => budget))
+    process.stderr.write(
+      'Transcripts with no "actor" or "now" of their own share one, and so a budget.\n',
+    );
   if (`${Object.keys(report.labels ?? {})}` === UNLABELLED)
     throw new ReinsError("invalid", `No run has the field "${flags.label}". Check --label.`);
   terminal.result(report, () => describe(terminal, report, flags));
@@ -100,7 +109,7 @@ async function* storedRuns(
     if ((agent ?? row.agent) !== row.agent || row.updatedAt < Date.now() - age) continue;
     yield {
       id: row.id,
-      events: eachEvent(store, row),
+      events: () => eachEvent(store, row),
       fields: { agent: row.agent, status: row.status },
     };
   }
@@ -110,13 +119,10 @@ async function* importedRuns(flags: BacktestFlags): AsyncGenerator<PastRun> {
   const { transcripts = "", messagesKey = "messages", agent = "" } = flags;
   const at = clockOf(flags.now);
   let position = 0;
-  for await (const transcript of transcriptsIn(transcripts)) {
-    const started = { type: "started", agent, nonce: "" } as const;
-    const bodies = [started, ...eventsOf(transcript, messagesKey, position)];
-    const events = bodies.map(
-      (body, index): RunEvent => ({ v: EVENT_VERSION, seq: index + 1, at, ...body }),
-    );
-    yield { id: position++, events, fields: transcript };
+  for await (const transcript of transcriptsIn(transcripts, messagesKey)) {
+    const id = position++;
+    const events = (): RunEvent[] => runOf(transcript, { messagesKey, position: id, agent, at });
+    yield { id, events, fields: transcript };
   }
   if (position === 0)
     throw new ReinsError("invalid", `${transcripts} has no transcripts. Check the file.`);
@@ -194,6 +200,13 @@ function describe(terminal: Terminal, report: BacktestReport, flags: BacktestFla
       terminal.say(`\nNot testable: ${name}, on ${count(notTestable, "step")}: ${why}.`, "yellow");
   }
 
+  const broken = report.errors.filter(({ control }) => !Object.hasOwn(report.controls, control));
+  if (broken.length > 0)
+    heading(
+      `"failed" could not be evaluated on ${count(broken.length, "result")}, which count as failures`,
+    );
+  for (const found of broken.slice(0, EXAMPLES)) example(found, `error: ${found.error}`);
+
   const { changes } = report;
   if (changes?.length === 0) terminal.say("\nNo verdict would change.");
   for (const kind of new Set(changes?.map(({ was, now }) => `${was} → ${now}`))) {
@@ -201,7 +214,8 @@ function describe(terminal: Terminal, report: BacktestReport, flags: BacktestFla
     heading(`Would change, ${kind}: ${count(such.length, "step")}`);
     for (const change of such.slice(0, EXAMPLES)) example(change, change.controls.join(", "));
   }
-  terminal.say("");
+  const fell = `; ${report.unjudgedCalls} more fell before the controls, as for unreadable arguments`;
+  terminal.say(`\nJudged ${count(report.calls, "call")}${report.unjudgedCalls > 0 ? fell : ""}.\n`);
   terminal.table(
     ["", "runs", "flagged", "on a call that succeeded"],
     [

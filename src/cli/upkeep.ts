@@ -70,7 +70,7 @@ export async function prune(
     if (isDue && (flags.dryRun || (await store.remove(row)))) deleted.push(row.id);
     else if (ids.length === 0) kept.push(row.id);
   }
-  if (!flags.dryRun) await store.sweep();
+  if (!flags.dryRun) await store.sweep(age);
   const refused = ids.length > 0 ? kept : [];
   terminal.result({ deleted, kept: kept.length, dryRun: flags.dryRun === true }, () => {
     if (flags.dryRun) for (const id of deleted) terminal.say(id);

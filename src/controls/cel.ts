@@ -1,7 +1,7 @@
 import { type ASTNode, Environment, Optional } from "@marcbachmann/cel-js";
-import { isObject, type Json, type JsonObject, toJson } from "../base/json.js";
+import { canonical, isObject, type Json, type JsonObject, toJson } from "../base/json.js";
 import { compilePattern } from "../base/patterns.js";
-import { HELPERS } from "./helpers.js";
+import { HELPERS, PICKERS } from "./helpers.js";
 import { isPlainAndPacked } from "./history.js";
 import { type Situation, VARIABLES } from "./situation.js";
 import type { Functions, PastCall, ToolNames } from "./types.js";
@@ -74,6 +74,11 @@ function createEnvironment(): Environment {
   registerMixedNumbers(env);
   registerHistory(env);
   for (const [signature, run] of Object.entries(HELPERS)) register(env, signature, run);
+  for (const [signature, run] of Object.entries(PICKERS))
+    env.registerFunction(signature, run as () => unknown);
+  env.registerFunction("distinct(list): list", (list: unknown[]) => [
+    ...new Map(list.map((item) => [canonical(fromCel(item)), item])).values(),
+  ]);
   return env.registerFunction("string.matchesRE2(string): bool", (text: string, pattern: string) =>
     compilePattern(pattern).test(text),
   );

@@ -4,7 +4,9 @@ import type { Json, JsonObject } from "../base/json.js";
 /** What a control or a done check can ask of the world. */
 export type Question =
   /** Answered with the tool's result. */
-  | { kind: "lookup"; name: string; tool: string; args: JsonObject }
+  | { kind: "lookup"; name: string; tool: string; args: JsonObject; realArgs?: JsonObject }
+  /** A `when` that read what the journal may not hold. Answered with `holds`, which is then recorded. */
+  | { kind: "when"; holds: boolean | null }
   /** Answered with a `Finding` that holds if the command failed. */
   | { kind: "run"; command: Command }
   /** Answered with a `Finding` that holds if the model said yes. */
@@ -21,12 +23,18 @@ export interface Asker {
   name: string;
   /** Milliseconds, in place of the default for the kind of question. */
   timeout?: number;
+  /** Called if a lookup's answer was masked: with the real one, or in a replay with nothing. */
+  onMasked?(real?: Json): void;
 }
 
 /** A question less what differs from machine to machine, or is in the journal already. */
 export function gistOf(question: Question): JsonObject {
-  if (question.kind === "lookup" || question.kind === "budget")
-    return { ...question } as JsonObject;
+  if (question.kind === "budget") return { ...question } as JsonObject;
+  if (question.kind === "when") return { kind: "when" };
+  if (question.kind === "lookup") {
+    const { realArgs, ...gist } = question;
+    return gist;
+  }
   return question.kind === "run"
     ? { kind: "run", argv: [...question.command.argv] }
     : { kind: "judge", question: question.question };

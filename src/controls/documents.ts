@@ -43,14 +43,14 @@ interface Heritage extends Omit<z.output<typeof includeShape>, "from"> {
 export function documentsIn(source: Source, reading: Reading): Document[] {
   const seen = new Set<string>();
   const fromFile = (written: string, heritage: Heritage): Document[] => {
-    const { entry, files, vars, tool, mode } = heritage;
+    const { entry, files, vars, tool, mode, prefix } = heritage;
     const blame = (message: string): Problem => entry.problem([], message);
     const named = pathOf(written, entry);
     const path = resolve(named);
     if (files.includes(path))
       throw invalid([blame(`${written} includes itself. Break the circle.`)]);
     // Two files may include the same third one.
-    const key = canonical([path, vars, tool, mode]);
+    const key = canonical([path, vars, tool, mode, prefix]);
     if (seen.has(key)) return [];
     seen.add(key);
     reading.onFile?.(path);
@@ -74,7 +74,8 @@ export function documentsIn(source: Source, reading: Reading): Document[] {
     const functions = { ...heritage.functions, ...functionsIn(written, own, reading) };
     const included = (parsed.include ?? []).flatMap(({ from, ...overrides }, index) => {
       const entry = partOf(written, ["include", index], from);
-      const inner = { ...heritage, vars: undefined, ...overrides, functions, entry };
+      const prefix = `${heritage.prefix ?? ""}${overrides.prefix ?? ""}` || undefined;
+      const inner = { ...heritage, vars: undefined, ...overrides, prefix, functions, entry };
       return reading.collect(() => fromFile(from, inner)).flat();
     });
     const controls = items ?? itemsOf(partOf(written, ["controls"], parsed.controls));
@@ -140,12 +141,19 @@ function overriddenVars(
   throw invalid([entry.problem(["vars", stray], message)]);
 }
 
-function overridden(control: Source, { tool, mode }: Heritage): Source {
+function overridden(control: Source, { tool, mode, vars, prefix }: Heritage): Source {
   const { value } = control;
-  if (!isObject(value) || (!tool && !mode)) return control;
+  if (typeof value === "string")
+    throw invalid([
+      control.problem([], `"${value}" is no control. List files and packs under "include".`),
+    ]);
+  if (!isObject(value) || !(tool || mode || vars || prefix)) return control;
   const judgesTools = !isImported(value) && /call|result/.test(`${value.at ?? "call"}`);
   return partOf(control, [], {
     ...value,
+    ...(prefix && value.name !== undefined && { name: `${prefix}${value.name}` }),
+    // Its tests were written for its own values.
+    ...(vars && { tests: undefined }),
     ...(tool && judgesTools && { tool }),
     ...(mode && value.mode !== "off" && { mode }),
   });

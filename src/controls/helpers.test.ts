@@ -17,6 +17,18 @@ test.each([
   ['sum([1, "2"])', failure(/other than numbers/)],
   ["[min([3, 1.5]), max([3, 1.5]), min(1, 2), max(0, -1.5)]", [1.5, 3, 1, 0]],
   ['max(["2026-01-02", "2026-01-10"])', "2026-01-10"],
+  ["sum([0.1, 0.2]) <= 0.3", true],
+  ['max(duration("1h"), duration("3h")) == duration("3h")', true],
+  [
+    'max(distinct(flatten([[time("2026-02-01")], [time("2026-01-01")]]))) + duration("24h")',
+    "2026-02-02T00:00:00.000Z",
+  ],
+  ['max(1, "2")', failure(/all numbers/)],
+  ['time("2026-01-01T10:00:00+99:99")', failure(/no offset/)],
+  ['onDomain("https://a.b.example", "*.b.example")', failure(/no domain/)],
+  ['onDomain("https://b.example", ["https://b.example"])', failure(/no domain/)],
+  ['inFolder("/etc", "")', failure(/folder is empty/)],
+  ['commands("env A=1 ls").map(c, c.env)', [["A"], []]],
   ["max([])", failure(/empty list/)],
   ["flatten([[1], [], [2, [3]]])", [1, 2, [3]]],
   ['distinct([1, 1.0, {"a": 1}, {"a": 1}])', [1, { a: 1 }]],
@@ -134,7 +146,20 @@ test.each([
 });
 
 test.each([
+  ["SELECT 1 --x\r; DROP TABLE a", "postgres", "DROP"],
+  ["SELECT 1--1; DROP TABLE a", "mysql", "DROP"],
+  ["SELECT * FROM a\nSHUTDOWN", "tsql", "COMMAND"],
+])("%j hides nothing from %s", async (query, dialect, operation) => {
+  expect(await evaluate("sql(args.query, args.dialect).operations", { query, dialect })).toContain(
+    operation,
+  );
+});
+
+test.each([
   ["hello world", "postgres"],
+  ["SELECT 1 /* /* */; DROP TABLE a; -- */", "mysql"],
+  ["SELECT 1 /* /* */; DROP TABLE a; -- */", "sqlite"],
+  ["SELECT 1 --\r; DROP TABLE a", "tsql"],
   ["-- nothing", "postgres"],
   ["SELECT FROM WHERE", "postgres"],
   ["SELECT 1 /*!50000 INTO OUTFILE 'x' */", "mysql"],

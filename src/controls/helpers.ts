@@ -8,13 +8,13 @@ import { parseTime } from "../text/time.js";
 
 /** Functions for expressions, by their CEL signatures. Each gets JSON, and throws if it cannot say. */
 export const HELPERS: Record<string, (...args: never[]) => unknown> = {
-  "sum(list): double": (list: Json[]) => numbers(list).reduce((a, b) => a + b, 0),
-  "min(list): dyn": (list: Json[]) => extreme(list, -1),
-  "max(list): dyn": (list: Json[]) => extreme(list, 1),
-  "min(dyn, dyn): dyn": (a: Json, b: Json) => extreme([a, b], -1),
-  "max(dyn, dyn): dyn": (a: Json, b: Json) => extreme([a, b], 1),
-  "flatten(list): list": (list: Json[]) => list.flat(),
-  "distinct(list): list": (list: Json[]) => [...byValue(list).values()],
+  // Fifteen digits are all that a double holds, and past them 0.1 + 0.2 is over 0.3.
+  "sum(list): double": (list: Json[]) =>
+    Number(
+      numbers(list)
+        .reduce((a, b) => a + b, 0)
+        .toPrecision(15),
+    ),
   "subset(list, list): bool": (a: Json[], b: Json[]) => a.every(isIn(b)),
   "overlaps(list, list): bool": (a: Json[], b: Json[]) => a.some(isIn(b)),
   "sameSet(list, list): bool": (a: Json[], b: Json[]) => a.every(isIn(b)) && b.every(isIn(a)),
@@ -22,7 +22,7 @@ export const HELPERS: Record<string, (...args: never[]) => unknown> = {
   "time(string, string): google.protobuf.Timestamp": parseTime,
   "host(string): string": hostOf,
   "onDomain(string, dyn): bool": (url: string, domains: string | string[]) =>
-    [domains].flat().some((domain) => `.${hostOf(url)}`.endsWith(`.${hostOf(`http://${domain}`)}`)),
+    [domains].flat().some((domain) => `.${hostOf(url)}`.endsWith(`.${domainOf(domain)}`)),
   "inFolder(string, string): bool": inFolder,
   "detect(dyn, dyn): bool": (value: Json, kinds: Detectable) => detect(value, kinds),
   "commands(dyn): list": (line: string) => commandsIn(line),
@@ -32,6 +32,15 @@ export const HELPERS: Record<string, (...args: never[]) => unknown> = {
   "isSql(string): bool": (text: string) => succeeds(() => sql(text)),
   "isSql(string, string): bool": (text: string, dialect: string) =>
     succeeds(() => sql(text, dialect)),
+};
+
+/** These give back items of their arguments, so they get CEL's own values: as JSON a time is text. */
+export const PICKERS: Record<string, (...args: never[]) => unknown> = {
+  "min(list): dyn": (list: unknown[]) => extreme(list, -1),
+  "max(list): dyn": (list: unknown[]) => extreme(list, 1),
+  "min(dyn, dyn): dyn": (a: unknown, b: unknown) => extreme([a, b], -1),
+  "max(dyn, dyn): dyn": (a: unknown, b: unknown) => extreme([a, b], 1),
+  "flatten(list): list": (list: unknown[]) => list.flat(),
 };
 
 /** What must be loaded before a helper is called. */
@@ -47,18 +56,17 @@ function numbers(list: Json[]): number[] {
   throw new Error("the list has something other than numbers. Convert it with double()");
 }
 
-function extreme(list: Json[], sign: 1 | -1): number | string {
+function extreme(list: unknown[], sign: 1 | -1): unknown {
   if (list.length === 0) throw new Error("an empty list has no least or greatest. Test its size()");
-  const items = list.every((item) => typeof item === "string") ? list : numbers(list);
-  return (items as (number | string)[]).reduce((a, b) => ((b > a ? 1 : -1) === sign ? b : a));
-}
-
-function byValue(list: Json[]): Map<string, Json> {
-  return new Map(list.map((item) => [canonical(item), item]));
+  const items = list.map((item) => (typeof item === "bigint" ? Number(item) : item));
+  const [kind, other] = new Set(items.map((item) => Object(item).constructor));
+  if (other || !/^(Number|String|Date|Duration)$/.test(kind?.name))
+    throw new Error("the values must be all numbers, all text, all times or all durations");
+  return (items as number[]).reduce((a, b) => ((b > a ? 1 : -1) === sign ? b : a));
 }
 
 function isIn(list: Json[]): (item: Json) => boolean {
-  const known = byValue(list);
+  const known = new Set(list.map(canonical));
   return (item) => known.has(canonical(item));
 }
 
@@ -69,8 +77,15 @@ function hostOf(url: string): string {
   return new URL(url).hostname.toLowerCase().replace(/\.$/, "");
 }
 
+/** A wildcard or a URL would match nothing, and a block list of them would never fire. */
+function domainOf(text: string): string {
+  if (/^[^\s*/:@?#.][^\s*/:@?#]*$/.test(text)) return hostOf(`http://${text}`);
+  throw new Error(`"${text}" is no domain. Write it as example.com, which covers those under it`);
+}
+
 /** By the text alone, since a control must give the same answer on any machine. */
 function inFolder(path: string, folder: string): boolean {
+  if (folder === "") throw new Error('the folder is empty. For the current one, write "."');
   if (/^~|^[A-Za-z]:|[\\\0]/.test(path)) return false;
   const [inner, outer] = [path, folder].map((text) => posix.normalize(`${text}/`)) as [
     string,

@@ -1,4 +1,5 @@
 import { compileDefinition, type ForeignStep } from "../agent-control/definition.js";
+import { invalid } from "../base/errors.js";
 import { isObject } from "../base/json.js";
 import { partOf, type Source } from "../base/source.js";
 import { sentence } from "../base/words.js";
@@ -21,12 +22,16 @@ export function compileImported(source: Source, namespace: Namespace): Unbound {
   const { id, name, mode, tests, ...rest } = Object(source.value);
   const envelope = ENVELOPES.find((key) => key in rest);
   const { [envelope ?? ""]: wrapped, ...beside } = rest;
+  const [stray] = envelope ? Object.keys(beside) : [];
+  if (stray !== undefined) {
+    const mend = `Only "name", "mode" and "tests" can. Move it inside "${envelope}", or remove it.`;
+    throw invalid([source.problem([stray], `"${stray}" cannot go beside a definition. ${mend}`)]);
+  }
   const written = envelope ? partOf(source, [envelope], wrapped) : partOf(source, [], rest);
   const definition = compileDefinition(written);
   const { scope, decision, coversName, condition } = definition;
   const isForNamedTools = `${scope.step_types}` === "tool" && !scope.step_name_regex;
   const shell = {
-    ...(envelope && beside),
     name,
     at: scope.step_types.flatMap((type) => scope.stages.map((stage) => STAGES[type][stage])),
     tool: isForNamedTools ? scope.step_names : undefined,

@@ -45,7 +45,27 @@ describe("include", () => {
     });
   });
 
+  test("can take one pack twice, with other variables, and still passes its check", async () => {
+    const entry = (dialect) => ({
+      from: "reins:read-only-sql",
+      prefix: `${dialect}/`,
+      tool: dialect,
+      vars: { dialect, arguments: ["q"] },
+    });
+    const { at } = files({
+      "main.json": JSON.stringify({ include: ["mysql", "sqlite"].map(entry) }),
+    });
+    const step = { tool: "sqlite", args: { q: "DROP TABLE a" } };
+    expect((await createGate({ controls: at("main.json") }).check(step)).controls).toEqual([
+      "sqlite/sql-read-only",
+    ]);
+    expect((await reins(["check", at("main.json")])).code).toBe(0);
+  });
+
   test.each([
+    ["controls: [reins:secrets]", /List files and packs under "include"/],
+    ["controls: [{ name: a, tool: t, data: {} }]", /"tool" cannot go beside a definition/],
+    ["controls: [{ name: a, budget: {}, deny: No. }]", /"max" is missing/],
     ["include: gone.yaml", /main\.yaml:1:1: Cannot read.*gone\.yaml/],
     ["include: loop.yaml", /loop\.yaml:1:1: main\.yaml includes itself/],
     ["include: reins:secret", /Did you mean "reins:secrets"/],

@@ -81,7 +81,12 @@ export function duplicateNames(rules: readonly Rule[]): Problem[] {
     }
     const { file, line } = first.source.problem(["name"], "");
     const where = file === undefined ? "" : ` (${file}:${line})`;
-    const message = `Duplicate name: another control is called "${rule.name}"${where}. Rename one.`;
+    const own = rule.source.problem(["name"], "");
+    const isSame = file !== undefined && own.file === file && own.line === line;
+    const mend = isSame
+      ? 'Rename one, or if the file is included twice, give one a "prefix".'
+      : "Rename one.";
+    const message = `Duplicate name: another control is called "${rule.name}"${where}. ${mend}`;
     return rule.source.problem(["name"], message);
   });
 }

@@ -94,10 +94,16 @@ const TAKEN = [
   .concat("as break const continue else for function if import let loop namespace".split(" "))
   .concat("package return var void while __proto__ prototype".split(" "));
 
+const NO_EXPRESSION = {
+  error: ({ input }: { input?: unknown }): string | undefined =>
+    input === undefined ? undefined : "must be an expression. Put it in quotes",
+};
+
 /** YAML reads `true` and `10` as values, which are also the expressions that yield them. */
-const expression = z.union([words, z.number().transform(String), z.boolean().transform(String)], {
-  error: "must be an expression. Put it in quotes",
-});
+const expression = z.union(
+  [words, z.number().transform(String), z.boolean().transform(String)],
+  NO_EXPRESSION,
+);
 
 export const variableName = z
   .string()
@@ -107,9 +113,7 @@ export const variableName = z
 export const definitionsShape = z.record(variableName, expression);
 
 function expressionOr<Fn>(): z.ZodType<string | Fn> {
-  return z.union([callable<Fn>(), ...expression.options], {
-    error: "must be an expression. Put it in quotes",
-  });
+  return z.union([callable<Fn>(), ...expression.options], NO_EXPRESSION);
 }
 
 export const controlShape = fields({
@@ -152,6 +156,7 @@ export type ParsedControl = z.output<typeof controlShape>;
 
 export const includeShape = fields({
   from: words,
+  prefix: identifier.optional(),
   vars: jsonObject.optional(),
   tool: oneOrMore(namePattern).optional(),
   mode: controlShape.shape.mode,

@@ -174,6 +174,8 @@ export type Functions = Readonly<Record<string, (...args: never[]) => unknown>>;
 /** Another controls file, or a pack such as `reins:secrets`, with what to change in it. */
 export interface Include extends Pick<Control, "tool" | "mode"> {
   from: string;
+  /** Put before each control's name, so that one file can be included twice. */
+  prefix?: string;
   vars?: Record<string, unknown>;
 }
 

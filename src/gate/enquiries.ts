@@ -1,28 +1,62 @@
-import type { JsonObject } from "../base/json.js";
+import { canonical, type Json, type JsonObject } from "../base/json.js";
+import { asCondition } from "../controls/compiler.js";
 import type { Finding } from "../controls/consult.js";
 import { asResult } from "../controls/history.js";
 import type { Budget, Rule } from "../controls/rule.js";
 import type { Situation } from "../controls/situation.js";
+import { TOKENS } from "../text/masking.js";
 import type { Charge } from "./verdict.js";
 
 // What a rule asks of the world. Each of these throws if it gets no answer, and so fails closed.
 
-/** `situation` with the answers to the rule's lookups. Each may use those before it. */
-export async function withLookups(rule: Rule, given: Situation): Promise<Situation> {
+/**
+ * `given` with the answers to the rule's lookups, and whether its `when` holds. Each lookup may use
+ * those before it. Only `when` and those lookups see past a mask, since all else is journalled.
+ */
+export async function afterLookups(
+  rule: Rule,
+  given: Situation,
+): Promise<{ situation: Situation; holds(): Promise<boolean> }> {
+  const { consult } = given.facts;
+  const { name: control, timeout } = rule.definition;
   let situation = given;
+  let real: Situation | undefined;
   for (const { name, tool, args: evaluators } of rule.lookups) {
-    const args: JsonObject = {};
-    for (const [key, evaluate] of evaluators) {
-      const value = await evaluate(situation);
-      if (value !== undefined) args[key] = value;
-    }
-    const answer = await situation.facts.consult(
-      { kind: "lookup", name, tool, args },
-      rule.definition,
-    );
+    const args = await valuesOf(evaluators, situation);
+    const realArgs = real && (await valuesOf(evaluators, real).catch(() => args));
+    let unmasked: Json | undefined;
+    const onMasked = (value: Json = null): void => {
+      unmasked = value;
+    };
+    const question = { kind: "lookup", name, tool, args, realArgs } as const;
+    const answer = await consult(question, { name: control, timeout, onMasked });
+    if (real || unmasked !== undefined)
+      real = (real ?? situation).afresh({ [name]: asResult(unmasked ?? answer) });
     situation = situation.afresh({ [name]: asResult(answer) });
   }
-  return situation;
+  const holdsIn = async (seen: Situation): Promise<boolean> => asCondition(await rule.when(seen));
+  const holds = async (): Promise<boolean> => {
+    if (!real) return holdsIn(situation);
+    // The error could quote a masked value.
+    const found = await holdsIn(real).catch(() => null);
+    situation.replyReads += real.replyReads;
+    const recorded = await consult({ kind: "when", holds: found }, rule.definition);
+    if (recorded === null) throw new Error("its condition fails on the answers to its lookups");
+    return recorded === true;
+  };
+  return { situation, holds };
+}
+
+async function valuesOf(
+  evaluators: Rule["lookups"][number]["args"],
+  situation: Situation,
+): Promise<JsonObject> {
+  const values: JsonObject = {};
+  for (const [key, evaluate] of evaluators) {
+    const value = await evaluate(situation);
+    if (value !== undefined) values[key] = value;
+  }
+  return values;
 }
 
 /** Whole numbers add up exactly, where 0.1 + 0.2 is over 0.3. */
@@ -42,6 +76,8 @@ export async function priced(
     throw new Error("the budget's sum must be a number, and not negative");
   if (typeof max !== "number") throw new Error("the budget's max must be a number");
   if (per === undefined) throw new Error('the budget\'s "per" has no value');
+  if (canonical(per).search(TOKENS) !== -1)
+    throw new Error('the budget\'s "per" is a token, which differs from run to run. Use an id');
   const { consult, call } = situation.facts;
   const spent = Number(await consult({ kind: "budget", per, window, call }, rule.definition));
   const charge = { control: rule.name, per, amount, window };

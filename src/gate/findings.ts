@@ -6,7 +6,7 @@ import { rulesOut } from "../controls/guards.js";
 import type { Rule } from "../controls/rule.js";
 import { type Situation, seenBy } from "../controls/situation.js";
 import type { Stage } from "../controls/types.js";
-import { groundsFor, priced, withLookups } from "./enquiries.js";
+import { afterLookups, groundsFor, priced } from "./enquiries.js";
 import type { Change, Charge, Grounds, Match, Verdict } from "./verdict.js";
 
 /** Puts controls to one step, and weighs what they say. */
@@ -91,9 +91,10 @@ export class Findings {
     // A reply of calls alone has no text to judge, so only a rule about its calls has a say.
     const hasSay = (): boolean => situation.replyReads > readsBefore || !isCallsOnly(situation);
     try {
-      if (rule.lookups.length > 0)
-        [situation, readsBefore] = [await withLookups(rule, situation), 0];
-      if (!asCondition(await rule.when(situation)) || !hasSay()) return;
+      const looked = rule.lookups.length > 0 && (await afterLookups(rule, situation));
+      if (looked) [situation, readsBefore] = [looked.situation, 0];
+      const holds = looked ? await looked.holds() : asCondition(await rule.when(situation));
+      if (!holds || !hasSay()) return;
       if (rule.budget) {
         const { charge, over } = await priced(rule, rule.budget, situation);
         this.#charges.push(charge);

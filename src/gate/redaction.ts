@@ -43,12 +43,13 @@ export async function mask<T extends Json>(
     return match;
   };
   const fail = (rule: Rule, error: unknown): void => {
-    // An error can quote the very value that was to be masked.
-    const targets = targetsOf(redacting, undefined, []);
-    matchOf(rule).error = scrubbed(maskSecrets(messageOf(error)), targets);
+    matchOf(rule).error = maskSecrets(messageOf(error));
   };
 
-  const rules = await holding(redacting, new Situation(subject, facts), fail);
+  const rules = await holding(redacting, new Situation(subject, facts), (rule, error) =>
+    // The error can quote the very value that was to be masked.
+    fail(rule, scrubbed(messageOf(error), targetsOf(redacting, undefined, []))),
+  );
   let masked: T | string = value;
   for (const mode of ["shadow", "enforce"]) {
     const own = rules.filter((rule) => rule.mode === mode);
@@ -95,7 +96,9 @@ async function holding(
 }
 
 function targetsOf(rules: readonly Rule[], vault: Facts["vault"], kept: Kept[]): RuleTarget[] {
-  return rules.flatMap((rule) =>
+  // Of two that find the same value, the first makes the mask, and a token serves for both.
+  const byKeep = rules.toSorted((a, b) => (b.definition.keep ?? 0) - (a.definition.keep ?? 0));
+  return byKeep.flatMap((rule) =>
     rule.detectors.map((detector) => ({
       rule,
       detector,

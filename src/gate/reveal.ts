@@ -5,12 +5,12 @@ import {
   isObject,
   type Json,
   type JsonObject,
+  stringsIn,
   valueAt,
   withValueAt,
 } from "../base/json.js";
 import type { Vault } from "../controls/situation.js";
-import { TOKENS } from "../text/masking.js";
-import { referredTo } from "./json-schema.js";
+import { canHave, mapSubschemas, referredTo } from "./json-schema.js";
 import type { InputValidator } from "./validator.js";
 
 /** For a tool that gets the values behind tokens. */
@@ -20,20 +20,30 @@ export interface Reveal {
   readonly schema: InputValidator;
 }
 
-/** `root` with each of `paths` as plain text, which a token fits. Throws for a path it lacks. */
+/** `root` with the text under each of `paths` made plain, so that a token fits. Throws for a path it lacks. */
 export function takingTokens(root: JsonObject, paths: Reveal["paths"]): JsonObject {
-  const loosen = (given: Json | undefined, path: readonly string[], whole: string): JsonObject => {
-    const schema = (isObject(given) && referredTo(given, root)) || given;
+  const loosen = (given: JsonObject, path: readonly string[], seen: Json[]): JsonObject => {
+    const schema = Object(referredTo(given, root) ?? given) as JsonObject;
     const [key, ...rest] = path;
-    if (!isObject(schema)) throw new Error(`it has no argument "${whole}" to reveal`);
-    if (key === undefined) {
-      const description = `${schema.description ?? ""} Pass a [token] on as it is.`.trim();
-      return { type: "string", description };
+    if (seen.includes(schema)) return given;
+    if (key !== undefined) {
+      const wanted = valueAt(schema, ["properties", key]);
+      return mapSubschemas(schema, (inner, isInner) => {
+        if (isInner) return inner === wanted ? loosen(inner, rest, []) : inner;
+        return schema === root ? inner : loosen(inner, path, [...seen, schema]);
+      });
     }
-    const inner = loosen(valueAt(schema, ["properties", key]), rest, whole);
-    return withValueAt(schema, ["properties", key], inner) as JsonObject;
+    const types = [schema.type ?? []].flat();
+    if (!types.some((type) => type === "string" || type === "integer" || type === "number"))
+      return mapSubschemas(schema, (inner) => loosen(inner, [], [...seen, schema]));
+    const description = `${schema.description ?? ""} Pass a [token] on as it is.`.trim();
+    const others = types.filter((type) => type !== "string");
+    return { type: others.length > 0 ? ["string", ...others] : "string", description };
   };
-  return paths.reduce((schema, path) => loosen(schema, path, path.join(".")), root);
+  return paths.reduce((schema, path) => {
+    if (!canHave(root, path)) throw new Error(`it has no argument "${path.join(".")}" to reveal`);
+    return loosen(schema, path, []);
+  }, root);
 }
 
 export interface Revealed {
@@ -49,24 +59,32 @@ export async function reveal(
   args: JsonObject,
   vault: Vault | undefined,
 ): Promise<Revealed> {
-  const tokens = new Map<string, string>();
+  const known = new Map<string, string>();
   let opened: Json = args;
   for (const path of paths) {
-    let text = valueAt(args, path);
-    if (typeof text !== "string") continue;
-    for (const token of new Set(text.match(TOKENS))) {
-      const value = await vault?.valueOf(token);
-      if (value === undefined)
+    const given = valueAt(args, path);
+    if (given === undefined) continue;
+    for (const [written, name] of stringsIn(given).join("\n").matchAll(WRITTEN_TOKENS)) {
+      const token = `[${name}]`;
+      const value = known.get(token) ?? (await vault?.valueOf(token));
+      if (value !== undefined) known.set(token, value);
+      else if (written === token)
         throw new Error(
           `${token} has expired, or is no token of this run. Ask for the value again.`,
         );
-      text = text.split(token).join(value);
-      // A tool often repeats a number without its spaces.
-      for (const form of [value, value.replace(/[\s-]/g, "")]) if (form) tokens.set(form, token);
     }
-    opened = withValueAt(opened, path, text);
+    const open = (text: string): string =>
+      text.replace(WRITTEN_TOKENS, (written, name) => known.get(`[${name}]`) ?? written);
+    opened = withValueAt(opened, path, mapText(given, open));
   }
-  const conceal = (said: Json): Json => concealed(said, tokens);
+  const echoes = [...known].map(([token, value]) => ({ token, forms: formsOf(value) }));
+  const hide = (text: string): string =>
+    echoes.reduce(
+      (rest, { token, forms }) =>
+        forms.reduce<string>((left, form) => left.replaceAll(form, token), rest),
+      text,
+    );
+  const conceal = (said: Json): Json => mapText(said, hide);
   const valid = await schema.validate(clone(opened), true).catch((error: unknown) => {
     throw new Error(`${conceal(messageOf(error))}`);
   });
@@ -79,14 +97,25 @@ export async function reveal(
   return { value: valid.value, conceal };
 }
 
-function concealed(said: Json, tokens: ReadonlyMap<string, string>): Json {
-  const inText = (text: string): string =>
-    [...tokens].reduce((rest, [value, token]) => rest.split(value).join(token), text);
-  if (typeof said === "string") return inText(said);
-  if (typeof said === "number") return tokens.get(`${said}`) ?? said;
-  if (Array.isArray(said)) return said.map((item) => concealed(item, tokens));
-  if (!isObject(said)) return said;
+/** A small model may drop the brackets. */
+const WRITTEN_TOKENS = /\[?\b(\w{1,40}:[a-z]{16})\b\]?/g;
+
+/** How a tool may repeat `value`: as it is, quoted as JSON, or in another case and other groups. */
+function formsOf(value: string): (string | RegExp)[] {
+  const letters = value.match(/[\p{L}\p{N}]/gu) ?? [];
+  const isTelling = letters.length >= 6 && letters.length <= 200;
+  const regrouped = isTelling ? [new RegExp(letters.join("[^\\p{L}\\p{N}]{0,3}"), "giu")] : [];
+  return [value, JSON.stringify(value).slice(1, -1), ...regrouped];
+}
+
+/** `value` with `change` made to its strings, keys and numbers. A number that it alters becomes text. */
+function mapText(value: Json, change: (text: string) => string): Json {
+  if (typeof value === "string") return change(value);
+  if (typeof value === "number")
+    return change(`${value}`) === `${value}` ? value : change(`${value}`);
+  if (Array.isArray(value)) return value.map((item) => mapText(item, change));
+  if (!isObject(value)) return value;
   return Object.fromEntries(
-    Object.entries(said).map(([key, inner]) => [inText(key), concealed(inner, tokens)]),
+    Object.entries(value).map(([key, inner]) => [change(key), mapText(inner, change)]),
   );
 }

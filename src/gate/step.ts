@@ -77,6 +77,7 @@ function mcpName(server: string | undefined, name: string): McpName | undefined 
 }
 
 function answerFrom(step: ParsedStep, question: Question): Promise<Json> | undefined {
+  if (question.kind === "when") return Promise.resolve(question.holds);
   if (question.kind === "budget")
     return step.spent === undefined ? undefined : Promise.resolve(step.spent);
   const given = question.kind === "lookup" ? step.lookup?.[question.name] : step[question.kind];
@@ -90,6 +91,8 @@ async function unanswered(question: Question): Promise<Json> {
   const wanted =
     question.kind === "lookup"
       ? `lookup: { ${question.name}: ... }`
-      : { run: "run: pass or fail", judge: "judge: yes or no" }[question.kind];
+      : question.kind === "run"
+        ? "run: pass or fail"
+        : "judge: yes or no";
   throw new Error(`the step must say "${wanted}"`);
 }

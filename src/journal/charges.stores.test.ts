@@ -58,9 +58,17 @@ describe.each(STORES)("a budget in %s", (kind) => {
     const long = await refunding(daily(), { store });
     await Promise.all([brief.ask(100), long.ask(100)]);
     await sleep(80);
-    await store.sweep();
+    await store.sweep(0);
     await Promise.all([brief.ask(100), long.ask(100)]);
     expect([brief.paid(), long.paid()]).toEqual([[100, 100], [100]]);
+  });
+
+  test("a window that is widened still counts what a sweep was too young to take", async () => {
+    const store = await freshStore(kind);
+    await (await refunding(daily({}, { window: "10ms" }), { store })).ask(100);
+    await sleep(30);
+    await store.sweep(60_000);
+    expect(await (await refunding(daily(), { store })).ask(1)).toMatch(/^Denied/);
   });
 
   test("gives back what a failed call was charged", async () => {

@@ -16,10 +16,12 @@ export function debitOf({ control, per, amount, max, window }: Charge, call: str
 }
 
 /** Whether `event` shows that a charged call had no effect. In any doubt the charge stands. */
-export function isRefund(event: RunEvent, { verdict, isRepeated }: Call): boolean {
+export function isRefund(event: RunEvent, { verdict, isRepeated, delegation }: Call): boolean {
   if (!verdict?.charges) return false;
   if (event.type === "not_run" || (event.type === "resolved" && event.answer === "not_run"))
     return true;
+  // A sub-agent that fails may have done much of its work.
+  if (delegation) return false;
   if (event.type !== "result" || isRepeated || event.unjudged !== undefined) return false;
   return ["failed", "error", "timeout", "not_run"].includes(event.status);
 }

@@ -47,6 +47,8 @@ export type EventBody =
       by: string;
       question: JsonObject;
       answer?: Json;
+      /** The control's `when` saw the real answer, and a further event has what it made of it. */
+      isMasked?: true;
       error?: string;
       usage?: Usage;
     }

@@ -33,8 +33,8 @@ export interface Store {
   /** Keeps encrypted values for a run, each for `keepFor` ms from now, and drops the expired ones. */
   seal(runId: string, entries: readonly Sealed[]): Promise<void>;
   sealed(runId: string, token: string): Promise<string | undefined>;
-  /** Deletes the debits and sealed values that have expired. */
-  sweep(): Promise<void>;
+  /** Deletes expired sealed values, and debits that expired over `age` ms ago: a window can be widened. */
+  sweep(age: number): Promise<void>;
   close(): Promise<void>;
   /** Set if what it holds ends with this process. */
   readonly isTransient?: true;

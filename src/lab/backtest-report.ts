@@ -1,7 +1,7 @@
 import { canonical } from "../base/json.js";
 import type { Verb } from "../controls/types.js";
-import type { Verdict } from "../gate/verdict.js";
-import { NOT_RECORDED, type Retrial } from "./backtest.js";
+import type { Match, Verdict } from "../gate/verdict.js";
+import { NOT_RECORDED, type Retrial, type RetriedRun } from "./backtest.js";
 
 export interface Counts {
   /** Steps on which it matched, and the runs that those are in. */
@@ -14,7 +14,7 @@ export interface Counts {
 }
 
 /** `run` is a run's id, or its position in a file of transcripts. */
-export type Place = { run: string | number } & Omit<Retrial, "verdict" | "recorded">;
+export type Place = { run: string | number } & Omit<Retrial, "verdict" | "recorded" | "unjudged">;
 
 export class Totals {
   runs = 0;
@@ -53,33 +53,52 @@ export class Totals {
 }
 
 export class BacktestReport extends Totals {
+  calls = 0;
+  unjudgedCalls = 0;
   readonly findings: (Place & { control: string; decision: Verb; message?: string })[] = [];
+  /** `control` is "failed" for the file's expression of that name. */
   readonly errors: (Place & { control: string; error: string })[] = [];
   /** For stored runs: the steps on which the gate would now do something else. */
   changes?: (Place & { was: string; now: string; controls: string[] })[];
   labels?: Record<string, Totals>;
 
-  addRun(run: Place["run"], retrials: readonly Retrial[], label?: string): void {
+  addRun(run: Place["run"], { retrials, calls, unjudgedCalls }: RetriedRun, label?: string): void {
+    this.calls += calls;
+    this.unjudgedCalls += unjudgedCalls;
     this.add(retrials);
     if (label !== undefined) {
       this.labels ??= Object.create(null) as Record<string, Totals>;
       this.labels[label] ??= new Totals(Object.keys(this.controls));
       this.labels[label].add(retrials);
     }
-    for (const { verdict, recorded, ...step } of retrials) {
+    for (const { verdict, recorded, unjudged, ...step } of retrials) {
+      if (unjudged) this.errors.push({ run, control: "failed", ...step, error: unjudged });
       const { matches = [] } = verdict;
       for (const { control, verb, message, error } of matches) {
         if (!error) this.findings.push({ run, control, decision: verb, ...step, message });
         else if (!error.startsWith(NOT_RECORDED))
           this.errors.push({ run, control, ...step, error });
       }
-      if (matches.some(({ error }) => error?.startsWith(NOT_RECORDED))) continue;
-      const [was, now] = [effectOf(recorded), effectOf(verdict)];
+      const known = matches.filter(({ error }) => !error?.startsWith(NOT_RECORDED));
+      const isSure = known.length === matches.length;
+      const [was, now] = [effectOf(recorded), isSure ? effectOf(verdict) : leastOf(known)];
+      // A control that cannot be tested can only make the verdict stricter.
+      if (!isSure && REFUSALS.indexOf(now) <= REFUSALS.indexOf(was)) continue;
       if (was === now && (now !== "rewrite" || valueIn(recorded) === valueIn(verdict))) continue;
-      const controls = [...new Set([...verdict.controls, ...(recorded?.controls ?? [])])];
+      const controls = [
+        ...new Set([...known.map(({ control }) => control), ...(recorded?.controls ?? [])]),
+      ];
       this.changes?.push({ run, ...step, was, now, controls });
     }
   }
+}
+
+const REFUSALS = ["ask", "steer", "deny"];
+
+function leastOf(matches: readonly Match[]): string {
+  const said = (verb: string): boolean =>
+    matches.some((match) => match.verb === verb && !match.error);
+  return REFUSALS.findLast(said) ?? "allow";
 }
 
 function effectOf(verdict: Verdict | undefined): string {

@@ -27,6 +27,17 @@ export interface Retrial {
   verdict: Verdict;
   /** The gate's verdict then. */
   recorded: Verdict | undefined;
+  /** Why the controls' `failed` could not be evaluated on this result. */
+  unjudged?: string;
+}
+
+export interface RetriedRun {
+  state: RunState;
+  /** The steps on which a control had a say, then or now. */
+  retrials: Retrial[];
+  /** The calls that were judged, and those that fell before the controls, as for bad arguments. */
+  calls: number;
+  unjudgedCalls: number;
 }
 
 /** Starts the error of a control that needs an answer which the run did not record. */
@@ -55,14 +66,13 @@ export class Backtest {
     });
   }
 
-  /** The steps of a run on which a control had a say, then or now. Give it the oldest run first. */
-  async retry(
-    events: AsyncIterable<RunEvent> | Iterable<RunEvent>,
-  ): Promise<{ state: RunState; retrials: Retrial[] }> {
+  /** Give it the oldest run first. */
+  async retry(events: AsyncIterable<RunEvent> | Iterable<RunEvent>): Promise<RetriedRun> {
     const state = new RunState("");
     const retrials: Retrial[] = [];
     const consulted: EventOf<"consulted">[] = [];
     const calls = new Map<string, Retrial>();
+    const decided = new Set<string>();
     for await (let event of events) {
       await breathe();
       if (event.type === "consulted") {
@@ -70,17 +80,19 @@ export class Backtest {
         continue;
       }
       state.consult = this.#answering(consulted, event.at);
+      if (event.type === "decision") decided.add(event.call);
       if (event.type === "result") {
         event = await this.#withStatus(event, state);
         const call = calls.get(event.call);
         if (call && event.status === "ok") this.#succeed(call);
       }
       const retrial = await this.#judge(event, state, calls);
-      if (retrial && (retrial.verdict.matches || retrial.recorded?.matches)) retrials.push(retrial);
+      if (retrial?.verdict.matches || retrial?.recorded?.matches || retrial?.unjudged)
+        retrials.push(retrial);
       consulted.length = 0;
       state.apply(event);
     }
-    return { state, retrials };
+    return { state, retrials, calls: calls.size, unjudgedCalls: decided.size - calls.size };
   }
 
   async #judge(
@@ -140,6 +152,7 @@ export class Backtest {
       ...about,
       verdict: this.#withMasks(judged, masksIn(event)),
       recorded: event.verdict,
+      unjudged: event.unjudged,
     };
   }
 
@@ -163,11 +176,12 @@ export class Backtest {
   async #withStatus(event: EventOf<"result">, state: RunState): Promise<EventOf<"result">> {
     const { intent } = state.call(event.call);
     const didReturn = event.status === "ok" || (event.status === "failed" && !event.isSelfReported);
-    if (!intent || !didReturn || this.#gate.settings.controls.failed.length === 0) return event;
+    const recorded = { ...event, unjudged: undefined };
+    if (!intent || !didReturn || this.#gate.settings.controls.failed.length === 0) return recorded;
     const { tool, mcp, args } = intent;
     const facts = state.facts(event.at, { call: event.call });
     return {
-      ...event,
+      ...recorded,
       ...(await this.#gate.statusOf({ tool, mcp, args, result: event.value }, facts)),
     };
   }
@@ -197,7 +211,8 @@ export class Backtest {
       // The control that asked may have had another name, for itself and for the answer.
       const gist = ({ name: _alias, ...asked }: JsonObject): string => canonical(asked);
       const found = consulted.findLast((event) => gist(event.question) === gist(gistOf(question)));
-      return answerIn(found ?? { error: `${NOT_RECORDED} for its ${question.kind}` });
+      const isWhole = found && !found.isMasked;
+      return answerIn(isWhole ? found : { error: `${NOT_RECORDED} for its ${question.kind}` });
     };
   }
 }

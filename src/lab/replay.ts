@@ -52,7 +52,7 @@ export async function replay(events: readonly RunEvent[], plan?: Plan): Promise<
   let judge: Judge | undefined;
   let decisions = 0;
   const consulted: EventOf<"consulted">[] = [];
-  state.consult = readBack(consulted);
+  state.consult = readBack(consulted, witness);
   for (const event of events) {
     await breathe();
     if (event.type === "consulted") {
@@ -103,12 +103,14 @@ export async function replay(events: readonly RunEvent[], plan?: Plan): Promise<
 }
 
 /** Answers from those journalled just before the event in hand. */
-function readBack(consulted: readonly EventOf<"consulted">[]): Consult {
-  return async (question, { name }) => {
+function readBack(consulted: readonly EventOf<"consulted">[], witness: Witness): Consult {
+  return async (question, { name, onMasked }) => {
     const asked = canonical(gistOf(question));
     const found = consulted.findLast(
       (event) => event.by === name && canonical(event.question) === asked,
     );
+    if (found?.isMasked) onMasked?.();
+    if (question.kind === "when") witness.assumed.add(`control ${name}`);
     return answerIn(found ?? { error: `the journal has no answer to this ${question.kind}` });
   };
 }

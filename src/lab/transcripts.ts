@@ -1,67 +1,38 @@
-import { createReadStream } from "node:fs";
-import { JSONParser } from "@streamparser/json";
 import { z } from "zod";
 import { messageOf, ReinsError } from "../base/errors.js";
 import { isObject, type Json, type JsonObject, tryParse, valueAt } from "../base/json.js";
 import { parseShape } from "../base/shape.js";
-import { codeSource, whyUnreadable } from "../base/source.js";
-import { sentence } from "../base/words.js";
+import { codeSource } from "../base/source.js";
+import { actorShape, jsonObject } from "../controls/shapes.js";
 import { refusal } from "../gate/verdict.js";
-import type { CallPart, EventBody } from "../journal/events.js";
+import { type CallPart, EVENT_VERSION, type EventBody, type RunEvent } from "../journal/events.js";
 import { NO_USAGE } from "../journal/outcome.js";
+import { parseTime } from "../text/time.js";
 
-/** The transcripts in a JSON array or in JSON Lines, one at a time, however large the file. */
-export async function* transcriptsIn(file: string): AsyncGenerator<Json> {
-  const ready: Json[] = [];
-  let parser: JSONParser | undefined;
-  let count = 0;
-  const decoder = new TextDecoder("utf-8", { fatal: true });
-  try {
-    for await (const bytes of createReadStream(file)) {
-      const text = decoder.decode(bytes, { stream: true });
-      if (!parser && text.trim())
-        parser = parserFor(text.trimStart(), (found) => ready.push(found));
-      try {
-        parser?.write(text);
-      } finally {
-        count += ready.length;
-      }
-      yield* ready.splice(0);
-    }
-    if (parser && !parser.isEnded) parser.end();
-  } catch (error) {
-    const isSyntax = parser && !Object(error).code;
-    const cause = isSyntax
-      ? `${file} is not valid JSON after ${count} transcripts: ${sentence(messageOf(error))} Mend it, or check that it is whole.`
-      : `Cannot read ${file}: ${whyUnreadable(error)}`;
-    throw new ReinsError("invalid", cause);
-  }
-}
+const OTHER_FORMAT = "is in the AI SDK's format. Convert it to OpenAI's or Anthropic's messages";
 
-/** A list at the top holds either transcripts, or the messages of one. */
-function parserFor(start: string, onTranscript: (transcript: Json) => void): JSONParser {
-  const paths = start.startsWith("[") ? ["$", "$.*"] : ["$"];
-  const parser = new JSONParser({ separator: "", keepStack: false, paths });
-  const messages: Json[] = [];
-  parser.onValue = ({ value, key }) => {
-    if (typeof key === "string") throw new Error("lists and objects are mixed at the top");
-    if (key === undefined && paths.length > 1) {
-      if (messages.length > 0) onTranscript(messages.splice(0));
-    } else if (key !== undefined && isObject(value) && "role" in value) messages.push(value);
-    else onTranscript(value as Json);
-  };
-  return parser;
-}
-
-const block = z.looseObject({ type: z.string() });
-const content = z.union([z.string(), z.array(z.union([z.string(), block]))]).nullish();
-const callee = z.looseObject({ name: z.string(), arguments: z.unknown().optional() });
+// A tool's content can be a list of its own records, which have no type.
+const block = z
+  .looseObject({ type: z.unknown().optional() })
+  .refine(({ type }) => !/^(dynamic-tool|tool-)/.test(`${type}`), OTHER_FORMAT);
+const callee = z.looseObject({
+  name: z.string(),
+  arguments: z.unknown().optional(),
+  input: z.unknown().optional(),
+});
+const toolCall = z.preprocess(
+  (given) => (isObject(given) && given.custom ? { ...given, function: given.custom } : given),
+  z.looseObject({ id: z.unknown().optional(), function: callee }),
+);
 
 const messagesShape = z.array(
   z.looseObject({
     role: z.enum(["system", "developer", "user", "assistant", "tool", "function"]),
-    content: z.union([content, z.record(z.string(), z.unknown())]),
-    tool_calls: z.array(z.looseObject({ id: z.unknown().optional(), function: callee })).nullish(),
+    content: z
+      .union([z.string(), z.array(z.union([z.string(), block])), z.record(z.string(), z.unknown())])
+      .nullish(),
+    parts: z.never(OTHER_FORMAT).optional(),
+    tool_calls: z.array(toolCall).nullish(),
     function_call: callee.nullish(),
   }),
 );
@@ -77,8 +48,38 @@ interface Turn {
   }[];
 }
 
+/** What a transcript may say of its run, in a step's words. A field of another shape means something else. */
+const settingShape = z.object({
+  actor: actorShape.optional().catch(undefined),
+  context: jsonObject.optional().catch(undefined),
+  now: z.string().optional().catch(undefined),
+});
+
 /** OpenAI's or Anthropic's messages as the events that a run would have had. */
-export function eventsOf(transcript: Json, key: string, position: number): EventBody[] {
+export function runOf(
+  transcript: Json,
+  options: { messagesKey: string; position: number; agent: string; at: number },
+): RunEvent[] {
+  const { messagesKey, position, agent } = options;
+  const { actor, context, now } = settingShape.parse(isObject(transcript) ? transcript : {});
+  let { at } = options;
+  try {
+    if (now !== undefined) at = parseTime(now).getTime();
+  } catch (error) {
+    throw new ReinsError("invalid", `Transcript ${position}, now: ${messageOf(error)}.`);
+  }
+  const bodies = turnsOf(messagesIn(transcript, messagesKey, position)).flatMap(
+    (turn, step): EventBody[] =>
+      typeof turn === "string"
+        ? [{ type: "input", messageId: `${step}`, text: turn, context }]
+        : eventsOfTurn(turn, step),
+  );
+  return [{ type: "started", agent, actor, nonce: "" } as const, ...bodies].map(
+    (body, index): RunEvent => ({ v: EVENT_VERSION, seq: index + 1, at, ...body }),
+  );
+}
+
+function messagesIn(transcript: Json, key: string, position: number): Message[] {
   const list = Array.isArray(transcript) ? transcript : valueAt(transcript, key.split("."));
   if (!Array.isArray(list)) {
     const lists = Object.keys(Object(transcript)).filter((name) =>
@@ -90,26 +91,31 @@ export function eventsOf(transcript: Json, key: string, position: number): Event
         : "Each must be, or hold, a list of messages.";
     throw new ReinsError("invalid", `Transcript ${position} has no list under "${key}". ${mend}`);
   }
-  const messages = parseShape(messagesShape, codeSource(list, `Transcript ${position}, message`));
-  return turnsOf(messages).flatMap((turn, step): EventBody[] =>
-    typeof turn === "string"
-      ? [{ type: "input", messageId: `${step}`, text: turn }]
-      : eventsOfTurn(turn, step),
-  );
+  return parseShape(messagesShape, codeSource(list, `Transcript ${position}, message`));
 }
 
-function blocksOf({ content }: Pick<Message, "content">, type: string): JsonObject[] {
-  return (Array.isArray(content) ? content : []).filter(
-    (item) => Object(item).type === type,
+/** Anthropic also has `mcp_tool_use`, `server_tool_use`, `web_search_tool_result` and more. */
+function blocksOf({ content }: Pick<Message, "content">, ending: string): JsonObject[] {
+  return (Array.isArray(content) ? content : []).filter((item) =>
+    `${Object(item).type}`.endsWith(ending),
   ) as JsonObject[];
 }
 
 function textIn(content: unknown): string {
-  if (Array.isArray(content))
-    return content
-      .flatMap((item) => (typeof item === "string" ? item : (item.text ?? [])))
-      .join("\n");
-  return typeof content === "string" ? content : content ? JSON.stringify(content) : "";
+  if (!Array.isArray(content))
+    return typeof content === "string" ? content : content ? JSON.stringify(content) : "";
+  if (content.some((item) => typeof item !== "string" && !item?.type))
+    return JSON.stringify(content);
+  return content
+    .flatMap((item) => (typeof item === "string" ? item : (item.text ?? [])))
+    .join("\n");
+}
+
+/** Some logs encode the arguments twice. */
+function argumentsIn(given: unknown): string {
+  const text = textIn(given).trim() || "{}";
+  const inner = tryParse(text);
+  return typeof inner === "string" ? inner : text;
 }
 
 /** A user's message is text. */
@@ -127,20 +133,24 @@ function turnsOf(messages: readonly Message[]): (string | Turn)[] {
     if (role === "tool" || role === "function") {
       answer(role === "tool" ? message.tool_call_id : message.name, content, message.is_error);
     } else if (role === "user") {
-      for (const result of blocksOf(message, "tool_result"))
-        answer(result.tool_use_id, result.content, result.is_error);
       if (textIn(content).trim()) turns.push(textIn(content));
     } else if (role === "assistant") {
       const calls = [
-        ...(tool_calls ?? []).map((call) => [call.id, call.function.name, call.function.arguments]),
+        ...(tool_calls ?? []).map(({ id, function: { name, arguments: args, input } }) => [
+          id,
+          name,
+          args ?? input,
+        ]),
         ...(function_call
           ? [[function_call.name, function_call.name, function_call.arguments]]
           : []),
         ...blocksOf(message, "tool_use").map(({ id, name, input }) => [id, name, input]),
-      ].map(([id, tool, input]) => ({ id, tool: `${tool}`, input: textIn(input).trim() || "{}" }));
+      ].map(([id, tool, input]) => ({ id, tool: `${tool}`, input: argumentsIn(input) }));
       open.push(calls);
       turns.push({ text: textIn(content), calls });
     }
+    for (const result of blocksOf(message, "tool_result"))
+      answer(result.tool_use_id, result.content, result.is_error);
   }
   return turns;
 }

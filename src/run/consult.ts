@@ -4,7 +4,7 @@ import { formatDuration } from "../base/duration.js";
 import { messageOf } from "../base/errors.js";
 import { clone, type Json } from "../base/json.js";
 import { maskSecrets } from "../base/secrets.js";
-import { type Consult, gistOf, type Question } from "../controls/consult.js";
+import { type Asker, type Consult, gistOf, type Question } from "../controls/consult.js";
 import type { RegisteredTool } from "../gate/registry.js";
 import type { ToolContext } from "../gate/tool.js";
 import { idempotencyKey } from "../journal/call.js";
@@ -48,7 +48,7 @@ const MOST_OUTPUT = 4000;
  */
 export function consulting(run: Run, forDoneCheck?: Stopper<unknown>): Consult {
   const { journal, state, plan } = run;
-  return async (question, { name, timeout }) => {
+  return async (question, { name, timeout, onMasked }) => {
     const answered = await answer(question, {
       advisers: plan.advisersOf(forDoneCheck ? "" : name),
       timeout,
@@ -60,7 +60,7 @@ export function consulting(run: Run, forDoneCheck?: Stopper<unknown>): Consult {
         return (await journal.store.spent(debit)) / 1e6;
       },
     });
-    if (question.kind === "lookup") await screenAnswer(run, question, answered);
+    if (question.kind === "lookup") await screenAnswer(run, question, answered, onMasked);
     if (!forDoneCheck?.reason)
       journal.add({ type: "consulted", by: name, question: gistOf(question), ...answered });
     return answerIn(answered);
@@ -72,11 +72,17 @@ async function screenAnswer(
   run: Run,
   { tool, args }: Extract<Question, { kind: "lookup" }>,
   answered: Answered,
+  onMasked: Asker["onMasked"],
 ): Promise<void> {
   const call = { tool, args, mcp: run.plan.tools.get(tool)?.mcp };
-  if ("error" in answered)
+  if ("error" in answered) {
     answered.error = `${(await screenResult(run, call, answered.error)).value}`;
-  else answered.answer = (await screenResult(run, call, answered.answer)).value;
+    return;
+  }
+  const { value } = await screenResult(run, call, answered.answer);
+  if (value === answered.answer) return;
+  onMasked?.(answered.answer);
+  Object.assign(answered, { answer: value, isMasked: true });
 }
 
 export function answerIn(answered: { answer?: Json; error?: string }): Json {
@@ -86,6 +92,7 @@ export function answerIn(answered: { answer?: Json; error?: string }): Json {
 
 /** Never throws. */
 export async function answer(question: Question, enquiry: Enquiry): Promise<Answered> {
+  if (question.kind === "when") return { answer: question.holds };
   const { advisers, stopper } = enquiry;
   const { idleTime, toolTime } = advisers.limits;
   const usual = question.kind === "lookup" ? advisers.tools.get(question.tool)?.timeout : undefined;
@@ -122,14 +129,14 @@ export async function answer(question: Question, enquiry: Enquiry): Promise<Answ
 
 /** The control is the caller, so neither the allowlist nor the actor's scopes apply. */
 async function lookUp(
-  { tool: name, args }: Extract<Question, { kind: "lookup" }>,
+  { tool: name, args, realArgs = args }: Extract<Question, { kind: "lookup" }>,
   { tools, limits }: Advisers,
   context: ToolContext,
 ): Promise<Json> {
   const tool = tools.get(name);
   if (tool?.effect !== "read")
     throw new Error(`there is no read tool "${name}" to look it up with`);
-  const valid = await tool.input.validate(clone(args), true);
+  const valid = await tool.input.validate(clone(realArgs), true);
   if ("complaint" in valid)
     throw new Error(`the arguments for ${name} are not valid: ${valid.complaint}`);
   const { status, value } = await inspect(

@@ -46,6 +46,17 @@ describe.each(STORES)("a sub-agent, in %s", (kind) => {
       expect((await agent.replay("r", { asRecorded })).same).toBe(true);
   });
 
+  test("stays charged to a budget though it fails, since it may have done its work", async () => {
+    const once = { name: "once", tool: "helper", budget: { max: 1 }, deny: "Once." };
+    const { agent, pay } = await family([call("pay", { n: 1 })], {
+      helper: { limits: { steps: 1 } },
+      parent: { controls: [once] },
+    });
+    expect((await agent.run("go")).output).toMatch(/did not finish/);
+    expect((await agent.run("go")).output).toMatch(/Once/);
+    expect(runs(pay)).toHaveLength(1);
+  });
+
   test("obeys its own controls and its parent's, and cannot rewrite past the parent's", async () => {
     const calls = [1, 2, 3, 4].map((n) => call("pay", { n }));
     const { agent, pay } = await family([calls], {

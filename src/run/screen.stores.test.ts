@@ -85,6 +85,36 @@ describe.each(DATABASES)("on %s", (kind) => {
     expect((await eventsOf(agent, "r", "input"))[1].verdict.controls).toEqual(["mask"]);
   });
 
+  test("a condition sees what its lookups found, and the journal only the mask", async () => {
+    const store = await freshLocation(kind);
+    const tools = [
+      spy("refund"),
+      spy("order", { effect: "read", run: ({ id }) => ({ customer: `${id}-${EMAIL}` }) }),
+      spy("user", { effect: "read", run: ({ email }) => ({ isBarred: email.startsWith("2") }) }),
+    ];
+    const lookup = {
+      order: { tool: "order", args: { id: "args.id" } },
+      user: { tool: "user", args: { email: "order.customer" } },
+    };
+    const when =
+      'user.isBarred || order.customer.startsWith("3") || args.id == 4 && int(order.customer) > 0';
+    const controls = [
+      "reins:personal-data",
+      { name: "own", tool: "refund", lookup, when, deny: "Not {{order.customer}}." },
+    ];
+    const calls = [1, 2, 3, 4].map((id) => call("refund", { id }));
+    const { agent, heard } = scripted([calls, "ok"], { tools, controls, store });
+    await agent.run("go", { id: "r" });
+    expect(runs(tools[0])).toEqual([{ id: 1 }]);
+    expect(heard(1).slice(2).join()).toMatch(/Not \[email\].*could not be evaluated/s);
+    expect(await dump(store)).not.toContain(EMAIL);
+    for (const asRecorded of [false, true])
+      expect(await agent.replay("r", { asRecorded })).toMatchObject({
+        same: true,
+        assumed: expect.arrayContaining(["control own"]),
+      });
+  });
+
   async function paying({ keep = "1h", controls = [], argsFor, ...options } = {}) {
     const store = options.store ?? (await freshLocation(kind));
     const pay = spy("pay", {
@@ -138,6 +168,13 @@ describe.each(DATABASES)("on %s", (kind) => {
     expect([runs(brief.pay).length, runs(thief.pay).length]).toEqual([0, 1]);
   });
 
+  test("a token cannot key a budget, since another run would have another", async () => {
+    const budget = { max: 1, per: "args.card" };
+    const { agent, pay } = await paying({ controls: [{ name: "once", budget, deny: "No." }] });
+    expect((await agent.run(`Pay with ${CARD}`)).output).toMatch(/differs from run to run/);
+    expect(runs(pay)).toEqual([]);
+  });
+
   test("the real value must fit the tool's schema, and the complaint does not quote it", async () => {
     const { agent, pay, store } = await paying();
     expect((await agent.run("Pay with 5555555555554444")).output).toMatch(/^Not run.*not valid/);
@@ -157,6 +194,32 @@ describe.each(DATABASES)("on %s", (kind) => {
     expect((await agent.resume("r")).status).toBe("answered");
     expect(runs(pay)).toHaveLength(1);
   });
+});
+
+test("tokens open in lists and optional objects, and what the tool repeats is hidden in any form", async () => {
+  const send = spy("send", {
+    input: z.object({
+      to: z.array(z.email()),
+      cc: z.email().nullable(),
+      pay: z.object({ card: z.string().min(16), note: z.string() }).nullable(),
+    }),
+    reveal: ["to", "cc", "pay.card"],
+    run: ({ to, pay }) => `${to[0].toUpperCase()} paid with ${pay.card.replaceAll(" ", "-")}`,
+  });
+  let tokens = [];
+  const script = ({ step, heard }) => {
+    if (step > 0) return heard[0];
+    tokens = heard[0].split(" ");
+    return call("send", {
+      to: [tokens[0]],
+      cc: null,
+      pay: { card: tokens[1].slice(1, -1), note: tokens[1] },
+    });
+  };
+  const kept = { name: "kept", at: "input", redact: ["email", "credit_card"], keep: "1h" };
+  const { agent } = scripted(script, { tools: [send], controls: ["reins:personal-data", kept] });
+  expect((await agent.run(`${EMAIL} ${CARD}`)).output).toBe(tokens.join(" paid with "));
+  expect(runs(send)).toEqual([{ to: [EMAIL], cc: null, pay: { card: CARD, note: tokens[1] } }]);
 });
 
 test("a condition that fails masks, and denies", async () => {

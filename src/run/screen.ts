@@ -40,7 +40,8 @@ export async function screenReply(
     } else if (part.type === "reasoning") {
       const { value } = await asReply(part.text);
       // A signature covers the reasoning's exact text.
-      if (value !== part.text && part.metadata) parts.push({ ...part, isUnmasked: true });
+      const isSigned = /signature/i.test(JSON.stringify(part.metadata ?? {}));
+      if (value !== part.text && isSigned) parts.push({ ...part, isUnmasked: true });
       else parts.push({ ...part, text: value });
     } else parts.push(part);
   }

@@ -24,9 +24,9 @@ class Table<Row> extends Map<string, Map<string, Row & { expiresAt: number }>> {
     this.set(outer, (this.get(outer) ?? new Map()).set(inner, row));
   }
 
-  sweep(): void {
+  sweep(age = 0): void {
     for (const rows of this.values())
-      for (const [key, { expiresAt }] of rows) if (expiresAt <= Date.now()) rows.delete(key);
+      for (const [key, { expiresAt }] of rows) if (expiresAt <= Date.now() - age) rows.delete(key);
   }
 }
 
@@ -159,8 +159,8 @@ export class MemoryStore implements Store {
     return found && found.expiresAt > Date.now() ? found.body : undefined;
   }
 
-  async sweep(): Promise<void> {
-    this.#debits.sweep();
+  async sweep(age: number): Promise<void> {
+    this.#debits.sweep(age);
     this.#vault.sweep();
   }
 

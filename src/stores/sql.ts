@@ -161,9 +161,9 @@ export class SqlStore implements Store {
     return (await this.#query(sql, runId, token))[0]?.body as string | undefined;
   }
 
-  async sweep(): Promise<void> {
+  async sweep(age: number): Promise<void> {
     await this.#query(SWEEP_VAULT);
-    await this.#query("DELETE FROM reins_debits WHERE expires_at <= NOW_MS");
+    await this.#query("DELETE FROM reins_debits WHERE expires_at <= NOW_MS - $1", Math.ceil(age));
   }
 
   async renew(runId: string, epoch: number, leaseMs: number): Promise<Receipt | undefined> {

@@ -17,6 +17,13 @@ test.each([
   ["phone", "+1 (415) 555-0123"],
   ["phone", "(415) 555-0123"],
   ["phone", "1-415-555-0123"],
+  ["phone", "(415) 555 0123"],
+  ["phone", "+14155550123"],
+  ["email", "sean.o'brien@example.com"],
+  ["credit_card", "6759649826438453"],
+  ["iban", "GB82\u00a0WEST\u00a01234\u00a05698\u00a07654\u00a032"],
+  ["api_key", key("whsec_", 32)],
+  ["private_key", `${key("", 64)}\n${key("", 64)}\nAA==\n${pem("END")}`],
   ["credit_card", "4111111111111111"],
   ["credit_card", "5555-5555-5555-4444"],
   ["credit_card", "3782 822463 10005"],
@@ -32,12 +39,25 @@ test.each([
   expect(await masked(`It is ${value} and, again (${value}).`)).toBe(
     `It is [${kind}] and, again ([${kind}]).`,
   );
+  // As a log line has it.
+  for (const lead of ["said:\\n", "said:\\t"])
+    expect(await masked(`${lead}${value} x`)).toBe(`${lead}[${kind}] x`);
   expect(ALL.filter((each) => detect(value, each))).toEqual([kind]);
 });
 
 test.each([
   ["My phone number is 4155550123", "My phone number is [phone]"],
   ["SSN: 078051120", "SSN: [ssn]"],
+  ["SSN-078-05-1120 <ssn>078051120</ssn>", "SSN-[ssn] <ssn>[ssn]</ssn>"],
+  ["**Phone:** 4155550123, Tel: 030/1234567", "**Phone:** [phone], Tel: [phone]"],
+  ["415-555-0123x12", "[phone]x12"],
+  ["PAID: 4111111111111111 _4111111111111111_", "PAID: [credit_card] _[credit_card]_"],
+  [`-${key("ghp_", 36)}\n\u001b[32m${key("ghp_", 36)}`, "-[api_key]\n\u001b[32m[api_key]"],
+  ['{"a":4111111111111111}\n{"b":"x"}\n', '{"a":"[credit_card]"}\n{"b":"x"}\n'],
+  [
+    '{"user":{"tel":"4155550123"},"phone":{"number":4155550123}}',
+    '{"user":{"tel":"[phone]"},"phone":{"number":"[phone]"}}',
+  ],
   ["4111 1111 1111 1111 123", "[credit_card] 123"],
   ["请发给a@example.com谢谢", "请发给[email]谢谢"],
   [`aws_secret_access_key = ${key("", 40)}`, "aws_secret_access_key = [api_key]"],
@@ -54,6 +74,9 @@ test.each([
   "123e4567-e89b-12d3-a456-426614174000 9fceb02d0ae598e95dc970b74767f19372d61af8",
   "react@18.3.0-beta.rc logo@2x.png git@example.com:org/repo.git",
   "+37.7749295, 192.168.100.1000, ISBN 978-0-306-40615-7, part 666-12-3456, 078051120",
+  "Call me on 2026-12-26. Headphones 4006381333931, delta +15000000\n+1790000000000",
+  "getty@tty1.service /docs/sk-learn-tutorial-2024-edition order_4111111111111111",
+  `if (pem.startsWith("${pem("BEGIN")}")) {\n${"  return parse(pem);\n".repeat(20)}}`,
   "task-management-for-busy-people sk-learn-is-a-library-for-learning",
 ])("ordinary data is left alone: %j", async (result) => {
   expect(await judge({ tool: "t", result })).toEqual({ decision: "allow", controls: [], result });

@@ -67,6 +67,9 @@ const NOISE = [
   "é",
   "🙂",
   "@",
+  "\\n",
+  "_",
+  "o'",
   "[",
   "id: ",
   "phone: ",
@@ -166,6 +169,31 @@ test.each([
   ],
 ])("with %s, this much comes before the reply is whole", async (_, controls, expected) => {
   expect((await streaming(controls).stream(CHUNKS)).early).toBe(expected);
+});
+
+test("prose with no punctuation is held back by a word at most", async () => {
+  const { early } = await streaming(masking(KINDS.slice(0, -1))).stream([
+    "Your order has left",
+    " the depot and is",
+    " late",
+  ]);
+  expect(early).toBe("Your order has left the depot and is ");
+});
+
+test("the parts of a private key stream as they are masked", async () => {
+  const [begin, , end] = SECRETS.at(-1).split("\n");
+  const line = `${"a1B2".repeat(16)}\n`;
+  const controls = masking("private_key");
+  for (const filler of [0, 150, 170, 195, 210].map((length) => ". ".repeat(length / 2))) {
+    for (const text of [
+      `${begin}${filler}${line}x`,
+      `${begin}${filler}${end} x`,
+      `${filler}${line}${line}${end}.`,
+    ]) {
+      const { text: whole } = await createGate({ controls }).check({ at: "reply", text });
+      expect((await streaming(controls).stream([...text])).all).toBe(whole);
+    }
+  }
 });
 
 test("a reply that is JSON stays JSON", async () => {

@@ -72,10 +72,14 @@ export class MaskStream {
 }
 
 /** The first position at which more text could change whether, or how, a match starts. */
-function undecidedFrom({ reach, alphabet }: Detector, text: string): number {
+function undecidedFrom({ reach, alphabet, opening }: Detector, text: string): number {
   const isHalf = (index: number): boolean => /[\ud800-\udbff]/.test(text.charAt(index));
   let at = text.length - Number(isHalf(text.length - 1));
   const earliest = Math.max(0, at - reach + 1);
   while (at > earliest && (alphabet?.test(text.charAt(at - 1)) ?? true)) at--;
+  if (opening) {
+    const first = text.slice(at).search(opening);
+    at = first === -1 ? text.length - Number(isHalf(text.length - 1)) : at + first;
+  }
   return at - Number(isHalf(at - 1));
 }

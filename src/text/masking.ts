@@ -46,7 +46,7 @@ function maskText<T extends Target>(
   path: (string | number)[],
   label: string,
 ): string {
-  if (opensLikeJson(text) && tryParse(text) !== undefined) return maskJson(text, options, path);
+  if (opensLikeJson(text) && isJson(text)) return maskJson(text, options, path);
   const { targets, sparesMasks, onHit } = options;
   let hits = targets.flatMap((target) =>
     Array.from(target.detector.scan(text, 0, label), (span) => ({ ...span, target })),
@@ -55,6 +55,12 @@ function maskText<T extends Target>(
   if (sparesMasks) hits = outsideMasks(text, hits, targets);
   for (const hit of hits) onHit(hit, path.join("."));
   return replaced(text, merged(hits), { start: 0, end: text.length });
+}
+
+/** One document, or JSON Lines. */
+function isJson(text: string): boolean {
+  const isLine = (line: string): boolean => !line.trim() || tryParse(line) !== undefined;
+  return tryParse(text) !== undefined || text.split("\n").every(isLine);
 }
 
 function outsideMasks<H extends Hit>(text: string, hits: H[], targets: readonly Target[]): H[] {
@@ -105,7 +111,12 @@ function maskJson<T extends Target>(
     else if (token === ",") path[path.length - 1] = typeof last === "number" ? last + 1 : "";
     else {
       const text: string = quoted ? JSON.parse(quoted) : token;
-      const label = colon ? "" : `${path.findLast((key) => typeof key === "string") ?? ""}`;
+      const label = colon
+        ? ""
+        : path
+            .filter((key) => typeof key === "string")
+            .slice(-2)
+            .join(" ");
       let masked = maskText(text, options, colon ? path.slice(0, -1) : path, label);
       if (colon && masked !== text) {
         // Two keys with one mask would be one key.

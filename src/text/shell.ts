@@ -50,7 +50,7 @@ function commandsOf({ name, args, prefix, redirects }: Command, depth: number): 
   }));
   const [own = named([]), ...inner] = invoked(argv, depth);
   const env = prefix.flatMap((item) => (item.type === "Assignment" ? item.name : []));
-  return [{ ...own, env, writes: writesOf(redirects) }, ...inner];
+  return [{ ...own, env: [...env, ...own.env], writes: writesOf(redirects) }, ...inner];
 }
 
 function isLiteral({ parts = [] }: Pick<Word, "parts">): boolean {
@@ -105,6 +105,9 @@ function invoked(argv: Argument[], depth: number): ShellCommand[] {
   if (own.name === "eval") return [own, ...asScript(args)];
   if (own.name === "trap") return [own, ...asScript(args.slice(0, 1))];
   if (SHELLS.test(own.name)) {
+    const joined = args.find(({ value }) => value.startsWith("--command="));
+    if (joined)
+      return [own, ...asScript([{ ...joined, value: joined.value.replace(/^.*?=/, "") }])];
     const flag = own.args.findIndex((arg) => /^(-[A-Za-z]*c[A-Za-z]*|--command)$/.test(arg));
     const rest = flag === -1 ? [] : withoutOptions(args.slice(flag), /^[-+]\w*[oO]$/);
     return [own, ...asScript(rest.slice(0, 1))];
@@ -123,6 +126,9 @@ function invoked(argv: Argument[], depth: number): ShellCommand[] {
   if (own.name === "env" && own.args.some((arg) => /^(-[i0v]*S|--split-string)/.test(arg)))
     throw new Error("env -S hides the program that it runs");
   const rest = withoutOptions(args, takesValue);
+  own.env = own.args
+    .slice(0, args.length - rest.length)
+    .flatMap((arg) => /^\w+(?==)/.exec(arg) ?? []);
   return [own, ...invoked(own.name === "timeout" ? rest.slice(1) : rest, depth + 1)];
 }
 

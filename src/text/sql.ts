@@ -26,10 +26,11 @@ export function summariseSql(text: string, dialect = "postgres"): SqlSummary {
   if (!DIALECTS.some((known) => known === dialect))
     throw new Error(`there is no SQL dialect "${dialect}". ${suggest(dialect, DIALECTS)}`);
   if (text.length > LONGEST) throw new Error(`the SQL has over ${LONGEST} characters`);
-  if (dialect === "mysql" && /\/\*M?!/.test(text))
-    throw new Error("the SQL has a /*! comment, which MySQL would run");
   const name = dialect === "postgres" ? "postgresql" : dialect;
-  const { success, ast, error } = SQL.library.parse(text, name as ParserDialect);
+  const { success, ast, error } = SQL.library.parse(
+    asServerReads(text, dialect),
+    name as ParserDialect,
+  );
   if (!success) throw new Error(`the SQL cannot be parsed: ${error}`);
   const statements = (ast as JsonObject[]).filter(Boolean);
   if (statements.length === 0) throw new Error("the SQL has no statement");
@@ -50,10 +51,27 @@ export function summariseSql(text: string, dialect = "postgres"): SqlSummary {
       const [word = "COMMAND"] = /^[A-Z]+/.exec(written.trim().toUpperCase()) ?? [];
       summary.operations.add("COMMAND").add(word);
     }
+    if (dialect === "tsql" && ONE_WORD.test(JSON.stringify(statement)))
+      summary.operations.add("COMMAND");
     gather(statement, [], summary);
   }
   return summary;
 }
+
+/** The parser has one idea of a comment and each server another, and a statement can hide in the gap. */
+function asServerReads(text: string, dialect: string): string {
+  if (dialect === "postgres") return text.replaceAll("\r", "\n");
+  if (/\r(?!\n)/.test(text)) throw new Error("the SQL has a carriage return with no line feed");
+  if (dialect !== "tsql" && /\/\*(?:(?!\*\/).)*?\/\*/s.test(text))
+    throw new Error("the SQL has a comment inside a comment, where the server would not see one");
+  if (dialect !== "mysql") return text;
+  if (/\/\*M?!/.test(text)) throw new Error("the SQL has a /*! comment, which MySQL would run");
+  // There, "--" opens a comment only before a space.
+  return text.replace(/-(?=-[^ \t\r\n])/g, "- ");
+}
+
+/** T-SQL needs no semicolon, and the parser takes a one-word statement for an alias. */
+const ONE_WORD = /"name":"(shutdown|reconfigure|checkpoint)","quoted":false/i;
 
 const QUERIES = /^(union|intersect|except|subquery|paren|values|annotated)$/;
 const OPAQUE =

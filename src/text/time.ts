@@ -18,6 +18,7 @@ function offsetIn(zone: string, instant: number): number {
     ? zone
     : new Date(instant).toLocaleString("en", { timeZone: zone, timeZoneName: "longOffset" });
   const [, sign, hours = 0, minutes = 0] = /([+-])(\d\d):?(\d\d)?(?::\d\d)?$/.exec(written) ?? [];
-  if (!sign && written === zone) throw new Error(`"${zone}" is no offset. Write it as -05:00`);
+  if ((!sign && written === zone) || Number(hours) > 23 || Number(minutes) > 59)
+    throw new Error(`"${zone}" is no offset. Write it as -05:00`);
   return (sign === "-" ? -1 : 1) * (Number(hours) * 60 + Number(minutes)) * 60_000;
 }
