@@ -1,3 +1,4 @@
+import { availableParallelism } from "node:os";
 import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
 
@@ -23,6 +24,8 @@ export default defineConfig({
     ],
   },
   test: {
+    // The default leaves a core idle, which on two cores doubles the time.
+    maxWorkers: Math.max(2, availableParallelism() - 1),
     unstubEnvs: true,
     restoreMocks: true,
     // A `*.stores.test.ts` file is in two projects, and runs once for each of their stores.
