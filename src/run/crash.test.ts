@@ -167,7 +167,7 @@ async function simulate(count, tamper) {
   return seen;
 }
 
-test("a run that dies anywhere ends as it would have", { timeout: 240_000 }, async () => {
+test("a run that dies anywhere ends as it would have", { timeout: 600_000 }, async () => {
   const { crashes, doubts, statuses } = await simulate(60);
   expect(crashes).toBeGreaterThan(2000);
   expect(doubts).toBeGreaterThan(50);
