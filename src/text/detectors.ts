@@ -66,8 +66,10 @@ function word(inside: RegExp, body: RegExp, flags = ""): RegExp {
   return new RegExp(`(?:(?<!${inside.source})|(?<=${ESCAPE}))(?:${body.source})`, `g${flags}`);
 }
 
+// Models and word processors group digits with no-break spaces (U+00A0, U+202F) and hyphens (U+2011).
+
 const LOCAL = "\\p{Script=Latin}\\d_.%+\\-";
-const NUMERIC = { reach: 48, alphabet: /[\d \u00a0().+/_x-]/, opening: /[\d(+]/ };
+const NUMERIC = { reach: 48, alphabet: /[\d \u00a0\u202f\u2011().+/_x-]/, opening: /[\d(+]/ };
 
 /** The first digits and the lengths that the card networks issue. */
 const ISSUED =
@@ -135,7 +137,10 @@ const FORMS: Record<Kind, Form[]> = {
   phone: [
     {
       ...NUMERIC,
-      pattern: word(/[\w+]/, /\+[1-9](?:[ \u00a0.-]?\(?\d\)?){7,14}(?<!\))(?!(?!x\d)\w)/),
+      pattern: word(
+        /[\w+]/,
+        /\+[1-9](?:[ \u00a0\u202f\u2011.-]?\(?\d\)?){7,14}(?<!\))(?!(?!x\d)\w)/,
+      ),
       reach: 64,
       // A decimal, a date, and a number too short or too long for North America.
       accept: (found) => !/^\+\d+\.\d+$|^\+\d{4}-\d\d-\d\d|^\+1(?!\d{10}$)\d+$/.test(found),
@@ -144,32 +149,39 @@ const FORMS: Record<Kind, Form[]> = {
       ...NUMERIC,
       pattern: word(
         /[\w.-]/,
-        /(?:1[ .-])?(?:\([2-9]\d\d\)[ .-]?[2-9]\d\d[ .-]|[2-9]\d\d[.-][2-9]\d\d[.-])\d{4}(?!(?!x\d)\w|[.-]\d)/,
+        /(?:1[ .-])?(?:\([2-9]\d\d\)[ \u00a0\u202f.-]?[2-9]\d\d[ \u2011.-]|[2-9]\d\d[\u2011.-][2-9]\d\d[\u2011.-])\d{4}(?!(?!x\d)\w|[.-]\d)/,
       ),
     },
     {
       ...NUMERIC,
-      pattern: word(/[\w+]/, /\(?\d(?:\)?[ \u00a0./-]?\d){6,14}(?!\w)/),
+      pattern: word(/[\w+]/, /\(?\d(?:\)?[ \u00a0\u202f\u2011./-]?\d){6,14}(?!\w)/),
       accept: (found, before) =>
         !/^\d{4}-\d\d-\d\d\b|^\d\d?([./])\d\d?\1\d{4}\b/.test(found) && afterPhone(found, before),
     },
   ],
   credit_card: [
     word(/[^\W_]_{0,2}|\d\./, /\d{14,19}(?!_{0,2}[^\W_]|\.\d)/),
-    word(/[^\W_]|\d-/, /\d{4}([ \u00a0-])(?:\d{4}\1\d{4}\1\d{4}|\d{6}\1\d{4,5})(?![^\W_]|-\d)/),
-    word(/[^\W_]|\d-/, /\d{4}([ \u00a0-])\d{4}\1\d{4}\1\d{4}\1\d{3}(?![^\W_]|-\d)/),
+    word(
+      /[^\W_]|\d-/,
+      /\d{4}([ \u00a0\u202f\u2011-])(?:\d{4}\1\d{4}\1\d{4}|\d{6}\1\d{4,5})(?![^\W_]|-\d)/,
+    ),
+    word(/[^\W_]|\d-/, /\d{4}([ \u00a0\u202f\u2011-])\d{4}\1\d{4}\1\d{4}\1\d{3}(?![^\W_]|-\d)/),
   ].map((pattern) => ({ ...NUMERIC, pattern, accept: isCard })),
   iban: [
     {
-      pattern: word(/\w/, /[A-Z]{2}\d\d(?:[ \u00a0-]?[A-Z\d]){11,31}/, "i"),
+      pattern: word(/\w/, /[A-Z]{2}\d\d(?:[ \u00a0\u202f\u2011-]?[A-Z\d]){11,31}/, "i"),
       reach: 72,
-      alphabet: /[A-Za-z\d \u00a0-]/,
+      alphabet: /[A-Za-z\d \u00a0\u202f\u2011-]/,
       opening: /[A-Z]{2}\d|[A-Z]{1,2}$/i,
       accept: ibanLength,
     },
   ],
   ssn: [
-    { ...NUMERIC, pattern: word(/\w|\w-/, /\d{3}-\d\d-\d{4}(?![\w-])/), accept: isSsn },
+    {
+      ...NUMERIC,
+      pattern: word(/\w|\w-/, /\d{3}[\u2011-]\d\d[\u2011-]\d{4}(?![\w-])/),
+      accept: isSsn,
+    },
     {
       ...NUMERIC,
       pattern: word(/\w/, /\d{3}[ -]?\d\d[ -]?\d{4}\b/),
