@@ -25,7 +25,9 @@ export async function* transcriptsIn(file: string, key: string): AsyncGenerator<
   } catch (error) {
     if (!parser || Object(error).code)
       throw new ReinsError("invalid", `Cannot read ${file}: ${whyUnreadable(error)}`);
-    const cause = sentence(messageOf(error).replace(/ (at chunk position|in state) .*/s, ""));
+    // The parser's positions count from a chunk, and its states mean nothing to a reader.
+    const said = messageOf(error).replace(/ (at chunk position|in state) .*/s, "");
+    const cause = sentence(/ ended in /.test(said) ? "it breaks off" : said);
     const message = `This is not valid JSON: ${cause} Mend it, or check that the file is whole.`;
     throw invalid([{ file, line, message }]);
   }

@@ -29,7 +29,12 @@ const messagesShape = z.array(
   z.looseObject({
     role: z.enum(["system", "developer", "user", "assistant", "tool", "function"]),
     content: z
-      .union([z.string(), z.array(z.union([z.string(), block])), z.record(z.string(), z.unknown())])
+      .union([
+        z.string(),
+        z.array(z.union([z.string(), block])),
+        z.record(z.string(), z.unknown()),
+        z.union([z.number(), z.boolean()]).transform(String),
+      ])
       .nullish(),
     parts: z.never(OTHER_FORMAT).optional(),
     tool_calls: z.array(toolCall).nullish(),
