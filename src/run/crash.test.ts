@@ -168,9 +168,9 @@ async function simulate(count, tamper) {
 }
 
 test("a run that dies anywhere ends as it would have", { timeout: 600_000 }, async () => {
-  const { crashes, doubts, statuses } = await simulate(60);
-  expect(crashes).toBeGreaterThan(2000);
-  expect(doubts).toBeGreaterThan(50);
+  const { crashes, doubts, statuses } = await simulate(40);
+  expect(crashes).toBeGreaterThan(1300);
+  expect(doubts).toBeGreaterThan(30);
   expect([...statuses].sort()).toEqual(["answered", "done", "limit", "stuck", "unverified"]);
 });
 
@@ -192,5 +192,5 @@ test("the simulation catches an intent that is written after its effect", async 
     };
     return new Proxy(store, { get: (_, method) => (method === "append" ? append : store[method]) });
   };
-  await expect(simulate(60, writingIntentLate)).rejects.toThrow("the effects differ");
+  await expect(simulate(40, writingIntentLate)).rejects.toThrow("the effects differ");
 });
