@@ -24,7 +24,7 @@ const TABLES = {
   async memory() {
     const sizes = [20, 200, 1000];
     const contestants = ["reins", "ai"];
-    const { reins, ai } = await race("memory", { contestants, sizes, warmUps: 5, rounds: 15 });
+    const { reins, ai } = await race("memory", { contestants, sizes, warmUps: 10, rounds: 41 });
     const row = (name, result) => [name, ...sizes.map((steps) => whole(perStep(result, steps)))];
     table(
       "In memory, µs a step",

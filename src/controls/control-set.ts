@@ -30,7 +30,13 @@ export class ControlSet {
   readonly failed: readonly Evaluator[];
   /** Whether any control masks, which most steps can then skip. */
   readonly redacts: boolean;
-  readonly #index = new Map<string, Applicable>();
+  readonly #indexes: Record<Stage | "mcp", Map<string | undefined, Applicable>> = {
+    input: new Map(),
+    reply: new Map(),
+    call: new Map(),
+    result: new Map(),
+    mcp: new Map(),
+  };
 
   constructor(groups: readonly ControlGroup[]) {
     this.groups = groups;
@@ -56,8 +62,9 @@ export class ControlSet {
   }
 
   applicable(stage: Stage, tool?: string, mcp?: McpName): Applicable {
-    const key = mcp ? JSON.stringify([stage, tool, mcp]) : `${stage} ${tool}`;
-    const known = this.#index.get(key);
+    const index = this.#indexes[mcp ? "mcp" : stage];
+    const key = mcp ? JSON.stringify([stage, tool, mcp]) : tool;
+    const known = index.get(key);
     if (known) return known;
     const rules = this.rules.filter(
       ({ mode, stages, covers }) =>
@@ -71,8 +78,8 @@ export class ControlSet {
         .filter((rule) => rule.verb !== "rewrite" && rule.verb !== "redact")
         .sort((a, b) => Number(Boolean(a.definition.judge)) - Number(Boolean(b.definition.judge))),
     };
-    if (this.#index.size >= MOST_INDEXED) this.#index.clear();
-    this.#index.set(key, found);
+    if (index.size >= MOST_INDEXED) index.clear();
+    index.set(key, found);
     return found;
   }
 }

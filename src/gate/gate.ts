@@ -118,7 +118,7 @@ export class Gate {
       }
       valid = again;
     }
-    await findings.judge(judging, seeing(valid));
+    if (judging.length > 0) await findings.judge(judging, seeing(valid));
 
     const { repairs } = first;
     let verdict = findings.verdict({
@@ -189,7 +189,7 @@ export class Gate {
       if (canonical(after) !== canonical(before)) result = after;
     }
     if (findings.changes.length > 0) result = await masked(result);
-    await findings.judge(judging, seeing(result));
+    if (judging.length > 0) await findings.judge(judging, seeing(result));
     return findings.verdict({ result });
   }
 
@@ -208,7 +208,7 @@ export class Gate {
       text = `${await findings.rewrite(rule, new Situation({ at, text }, facts), text)}`;
     }
     if (findings.changes.length > 0) text = await masked(text);
-    await findings.judge(judging, new Situation({ at, text }, facts));
+    if (judging.length > 0) await findings.judge(judging, new Situation({ at, text }, facts));
     return findings.verdict({ text });
   }
 

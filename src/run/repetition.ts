@@ -3,6 +3,8 @@ import type { Call } from "../journal/call.js";
 import type { Passage } from "../journal/state.js";
 
 const WARN_AT = 3;
+/** A hash saves memory only past this, and always costs time. */
+const LONGEST_KEPT = 200;
 
 export interface Circling {
   tool: string;
@@ -50,5 +52,7 @@ export class Repetition {
 
 function fingerprint({ part, verdict, end }: Call): string {
   const result = end?.type === "result" ? end.shown?.text : (verdict?.message ?? end?.type);
-  return sha256(canonical([part.tool, verdict?.args ?? part.input, result]));
+  // The arguments end with a bracket or a quote, so the parts cannot run together.
+  const whole = `${part.tool.length} ${part.tool}${canonical(verdict?.args ?? part.input)}${result}`;
+  return whole.length > LONGEST_KEPT ? sha256(whole) : whole;
 }
