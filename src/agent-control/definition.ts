@@ -1,11 +1,11 @@
 import { z } from "zod";
 import { invalid } from "../base/errors.js";
-import type { Json, JsonObject } from "../base/json.js";
+import { fieldAt, type Json, type JsonObject } from "../base/json.js";
 import { compilePattern, patternShape } from "../base/patterns.js";
 import { parseShape, words } from "../base/shape.js";
 import { partOf, type Source } from "../base/source.js";
 import { type Evaluator, settings } from "./evaluator.js";
-import { fieldAt, json } from "./json-evaluator.js";
+import { json } from "./json-evaluator.js";
 import { sql } from "./sql-evaluator.js";
 import { rendered } from "./template.js";
 import { list, regex } from "./text-evaluators.js";
@@ -141,7 +141,8 @@ function compileCondition(source: Source, depth: number): Condition {
       refuse(["evaluator", "name"], `The evaluator "${name}" is not implemented in Reins. ${mend}`);
     const evaluate = compile(partOf(source, ["evaluator", "config"], evaluator.config));
     const { path } = selector;
-    return async (step) => evaluate(path === "*" ? step : (fieldAt(step, path) ?? null));
+    const keys = path.split(".");
+    return async (step) => evaluate(path === "*" ? step : (fieldAt(step, keys) ?? null));
   }
   if (not !== undefined) {
     const inner = compileCondition(partOf(source, ["not"], not), depth + 1);

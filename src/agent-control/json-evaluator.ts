@@ -1,7 +1,7 @@
 import { Ajv } from "ajv";
 import { z } from "zod";
 import { invalid, messageOf } from "../base/errors.js";
-import { canonical, isObject, type Json, type JsonObject } from "../base/json.js";
+import { canonical, fieldAt, isObject, type Json, type JsonObject } from "../base/json.js";
 import { compilePattern, LINEAR_ENGINE, patternShape } from "../base/patterns.js";
 import { parseShape } from "../base/shape.js";
 import type { Source } from "../base/source.js";
@@ -92,20 +92,13 @@ function schemaCheck(schema: JsonObject, source: Source): (value: Json) => strin
   }
 }
 
-/** Undefined if the path is missing. It goes through objects alone, never lists. */
-export function fieldAt(root: Json | undefined, path: string): Json | undefined {
-  return path
-    .split(".")
-    .reduce((at, key) => (isObject(at) && Object.hasOwn(at, key) ? at[key] : undefined), root);
-}
-
 function faultsIn(root: JsonObject, config: Config, named: string[]): string[] {
   const each = <Rule>(
     rules: Record<string, Rule>,
     fault: (value: Json, rule: Rule) => string | false | undefined,
   ): string[] =>
     Object.entries(rules).flatMap(([path, rule]) => {
-      const value = fieldAt(root, path);
+      const value = fieldAt(root, path.split("."));
       const found = value === undefined ? "is missing" : fault(value, rule);
       return found ? `${path} ${found}` : [];
     });

@@ -67,6 +67,14 @@ export function valueAt(value: Json | undefined, path: Path): Json | undefined {
   return current;
 }
 
+/** As `valueAt`, but through objects alone: a list has no fields. */
+export function fieldAt(root: unknown, path: readonly string[]): Json | undefined {
+  let value = root;
+  for (const key of path)
+    value = isObject(value) && Object.hasOwn(value, key) ? value[key] : undefined;
+  return value as Json | undefined;
+}
+
 /** A copy of `root` with `path` set to `value`, or removed if that is undefined. */
 export function withValueAt(root: Json | undefined, path: Path, value: Json | undefined): Json {
   const [key, ...rest] = path;

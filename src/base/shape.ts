@@ -8,8 +8,8 @@ import type { Source } from "./source.js";
 import { sentence, shorten, suggest } from "./words.js";
 
 /**
- * An object with exactly these keys. `planned` lists keys that are not implemented, and are refused by name: ignoring a
- * rule that its author believes to be in force would be worse than not starting.
+ * An object with exactly these keys. `planned` lists keys that are not implemented, and are refused
+ * by name: ignoring a rule that its author believes to be in force would be worse than not starting.
  */
 export function fields<Shape extends z.ZodRawShape>(
   shape: Shape,

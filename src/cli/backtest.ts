@@ -1,7 +1,8 @@
 import { DURATION_MEND, toMilliseconds } from "../base/duration.js";
-import { messageOf, ReinsError } from "../base/errors.js";
+import { ReinsError } from "../base/errors.js";
 import { type Json, toJson, valueAt } from "../base/json.js";
 import { asText } from "../base/kept.js";
+import { codeSource } from "../base/source.js";
 import { count, shorten, suggest } from "../base/words.js";
 import { eachEvent } from "../journal/chain.js";
 import type { RunEvent } from "../journal/events.js";
@@ -9,7 +10,7 @@ import { Backtest } from "../lab/backtest.js";
 import { BacktestReport, type Place } from "../lab/backtest-report.js";
 import { transcriptsIn } from "../lab/transcript-file.js";
 import { runOf } from "../lab/transcripts.js";
-import { parseTime } from "../text/time.js";
+import { instantIn } from "../text/time.js";
 import { controlsIn } from "./check.js";
 import type { Invocation } from "./invocation.js";
 import { oneLine, type Terminal } from "./terminal.js";
@@ -117,7 +118,7 @@ async function* storedRuns(
 
 async function* importedRuns(flags: BacktestFlags): AsyncGenerator<PastRun> {
   const { transcripts = "", messagesKey = "messages", agent = "" } = flags;
-  const at = clockOf(flags.now);
+  const at = flags.now === undefined ? Date.now() : instantIn(codeSource(flags.now, "--now"));
   let position = 0;
   for await (const transcript of transcriptsIn(transcripts, messagesKey)) {
     const id = position++;
@@ -126,14 +127,6 @@ async function* importedRuns(flags: BacktestFlags): AsyncGenerator<PastRun> {
   }
   if (position === 0)
     throw new ReinsError("invalid", `${transcripts} has no transcripts. Check the file.`);
-}
-
-function clockOf(now: string | undefined): number {
-  try {
-    return now === undefined ? Date.now() : parseTime(now).getTime();
-  } catch (error) {
-    throw new ReinsError("invalid", `--now: ${messageOf(error)}.`);
-  }
 }
 
 /** On stderr: one line that is rewritten at a terminal, and elsewhere a new one now and then. */

@@ -77,7 +77,7 @@ export class Compiler {
   #afterLoading(evaluate: Evaluator): Evaluator {
     const parsers = this.#parsers;
     return (situation) =>
-      parsers.length === 0 || parsers.every(({ isReady }) => isReady)
+      parsers.every(({ isReady }) => isReady)
         ? evaluate(situation)
         : Promise.all(parsers.map((parser) => parser.load())).then(() => evaluate(situation));
   }
@@ -88,7 +88,7 @@ export class Compiler {
 
   #note(path: Path, uses: Uses): void {
     this.uses.push({ path, uses });
-    for (const name of uses.functions) this.#parsers.push(...[PARSERS.get(name) ?? []].flat());
+    this.#parsers.push(...[...uses.functions].flatMap((name) => PARSERS.get(name) ?? []));
   }
 
   /** Reports variables that have nothing to say at any of `stages`. */

@@ -1,5 +1,5 @@
 import type { ASTNode } from "@marcbachmann/cel-js";
-import { isObject, type JsonObject } from "../base/json.js";
+import { fieldAt, type JsonObject } from "../base/json.js";
 import { fieldPath } from "./cel.js";
 import type { Situation } from "./situation.js";
 
@@ -7,7 +7,7 @@ type Constant = string | number | boolean;
 
 /**
  * A comparison of a field with a constant, which must hold for a condition to. Large policies are
- * mostly made of these, and testing one costs a tenth of walking the expression's tree.
+ * mostly made of these, and testing one is far cheaper than walking the expression's tree.
  */
 export interface Guard {
   readonly field: Field;
@@ -52,7 +52,7 @@ export function guardsOf(node: ASTNode, vars: JsonObject): Guard[] {
 
 function constantIn(node: ASTNode, vars: JsonObject): Constant | undefined {
   const [name, ...path] = fieldPath(node, { optional: false }) ?? [];
-  const value = node.op === "value" ? node.args : name === "vars" ? fieldIn(vars, path) : undefined;
+  const value = node.op === "value" ? node.args : name === "vars" ? fieldAt(vars, path) : undefined;
   if (typeof value === "bigint")
     return Number.isSafeInteger(Number(value)) ? Number(value) : undefined;
   return ["string", "number", "boolean"].includes(typeof value) ? (value as Constant) : undefined;
@@ -61,15 +61,8 @@ function constantIn(node: ASTNode, vars: JsonObject): Constant | undefined {
 /** Whether the condition is surely false. A missing or mistyped field is left to the expression. */
 export function rulesOut(guards: readonly Guard[], situation: Situation): boolean {
   for (const { field, holds, constant } of guards) {
-    const value = fieldIn(situation.read(field.root), field.path);
+    const value = fieldAt(situation.read(field.root), field.path);
     if (typeof value === typeof constant && !holds(value as Constant, constant)) return true;
   }
   return false;
-}
-
-function fieldIn(root: unknown, path: readonly string[]): unknown {
-  let value = root;
-  for (const key of path)
-    value = isObject(value) && Object.hasOwn(value, key) ? value[key] : undefined;
-  return value;
 }

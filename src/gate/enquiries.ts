@@ -64,6 +64,10 @@ export function inMillionths(amount: number): number {
   return Math.round(amount * 1e6);
 }
 
+export function fromMillionths(count: number): number {
+  return count / 1e6;
+}
+
 /** What the call would cost. `over` is the situation for the rule's message, if that is too much. */
 export async function priced(
   rule: Rule,
@@ -85,7 +89,7 @@ export async function priced(
   if (inMillionths(amount) > left)
     return {
       charge,
-      over: situation.afresh({ budget: { spent, max, left: Math.max(0, left / 1e6) } }),
+      over: situation.afresh({ budget: { spent, max, left: Math.max(0, fromMillionths(left)) } }),
     };
   const isBinding = rule.mode === "enforce" && rule.verb !== "observe";
   return { charge: isBinding ? { ...charge, max } : charge };

@@ -111,8 +111,10 @@ function formsOf(value: string): (string | RegExp)[] {
 /** `value` with `change` made to its strings, keys and numbers. A number that it alters becomes text. */
 function mapText(value: Json, change: (text: string) => string): Json {
   if (typeof value === "string") return change(value);
-  if (typeof value === "number")
-    return change(`${value}`) === `${value}` ? value : change(`${value}`);
+  if (typeof value === "number") {
+    const changed = change(`${value}`);
+    return changed === `${value}` ? value : changed;
+  }
   if (Array.isArray(value)) return value.map((item) => mapText(item, change));
   if (!isObject(value)) return value;
   return Object.fromEntries(

@@ -1,14 +1,13 @@
-import { invalid, messageOf } from "../base/errors.js";
+import { invalid } from "../base/errors.js";
 import type { Json } from "../base/json.js";
 import { Kept } from "../base/kept.js";
-import type { Source } from "../base/source.js";
-import { sentence } from "../base/words.js";
+import { partOf, type Source } from "../base/source.js";
 import type { Consult, Question } from "../controls/consult.js";
 import { History } from "../controls/history.js";
 import type { ParsedStep } from "../controls/shapes.js";
 import type { Facts } from "../controls/situation.js";
 import type { McpName, Stage } from "../controls/types.js";
-import { parseTime } from "../text/time.js";
+import { instantIn } from "../text/time.js";
 import type { Gate } from "./gate.js";
 import type { Verdict } from "./verdict.js";
 
@@ -41,7 +40,7 @@ export async function checkStep(
     consult: (question, asker) =>
       answerFrom(step, question) ?? (options.consult ?? unanswered)(question, asker),
     reply: () => ({ text, calls: tool === undefined ? [] : [{ tool, args }] }),
-    now: step.now === undefined ? Date.now() : nowIn(step.now, source),
+    now: step.now === undefined ? Date.now() : instantIn(partOf(source, ["now"], step.now)),
   };
   for (const past of step.history ?? []) {
     const call = {
@@ -62,14 +61,6 @@ export async function checkStep(
   if (at === "result")
     return gate.result({ tool, mcp, args, result: step.result ?? step.text ?? null }, facts);
   return (await gate.call({ tool, mcp, input: JSON.stringify(args) }, facts)).verdict;
-}
-
-function nowIn(text: string, source: Source): number {
-  try {
-    return parseTime(text).getTime();
-  } catch (error) {
-    throw invalid([source.problem(["now"], sentence(messageOf(error)))]);
-  }
 }
 
 function mcpName(server: string | undefined, name: string): McpName | undefined {

@@ -3,7 +3,7 @@ import { canonical, type JsonObject } from "../base/json.js";
 import { type Consult, gistOf } from "../controls/consult.js";
 import { ControlSet } from "../controls/control-set.js";
 import type { Stage } from "../controls/types.js";
-import { inMillionths } from "../gate/enquiries.js";
+import { fromMillionths, inMillionths } from "../gate/enquiries.js";
 import { Gate } from "../gate/gate.js";
 import { mask } from "../gate/redaction.js";
 import type { Charge, Match, Verdict } from "../gate/verdict.js";
@@ -11,7 +11,7 @@ import { accountOf } from "../journal/charges.js";
 import { type EventOf, type RunEvent, textOf } from "../journal/events.js";
 import { RunState } from "../journal/state.js";
 import { answerIn } from "../run/consult.js";
-import { masksIn } from "./replay.js";
+import { didReturn, masksIn } from "./replay.js";
 
 /** One step of a past run, as the controls under test would have judged it. */
 export interface Retrial {
@@ -175,9 +175,9 @@ export class Backtest {
   /** The controls under test say what counts as a failure, if they have a `failed`. */
   async #withStatus(event: EventOf<"result">, state: RunState): Promise<EventOf<"result">> {
     const { intent } = state.call(event.call);
-    const didReturn = event.status === "ok" || (event.status === "failed" && !event.isSelfReported);
     const recorded = { ...event, unjudged: undefined };
-    if (!intent || !didReturn || this.#gate.settings.controls.failed.length === 0) return recorded;
+    if (!intent || !didReturn(event) || this.#gate.settings.controls.failed.length === 0)
+      return recorded;
     const { tool, mcp, args } = intent;
     const facts = state.facts(event.at, { call: event.call });
     return {
@@ -206,7 +206,7 @@ export class Backtest {
         let total = 0;
         for (const [at, amount] of this.#ledger.get(accountOf(name, question.per)) ?? [])
           if (at <= now && at > now - (question.window ?? Infinity)) total += amount;
-        return total / 1e6;
+        return fromMillionths(total);
       }
       // The control that asked may have had another name, for itself and for the answer.
       const gist = ({ name: _alias, ...asked }: JsonObject): string => canonical(asked);

@@ -230,9 +230,7 @@ async function verdicts(
       if (!intent || event.status === "timeout" || event.status === "interrupted") return [];
       const subject = { tool: event.tool, mcp: intent.mcp, args: intent.args, result: event.value };
       const facts = state.facts(at, { call: event.call });
-      const didReturn =
-        event.status === "ok" || (event.status === "failed" && !event.isSelfReported);
-      const { status } = didReturn ? await gate.statusOf(subject, facts) : event;
+      const { status } = didReturn(event) ? await gate.statusOf(subject, facts) : event;
       const replayed = {
         status,
         ...gist(forEvent(await gate.result(subject, facts, masksIn(event)))),
@@ -260,6 +258,11 @@ async function verdicts(
     default:
       return [];
   }
+}
+
+/** Whether a result's status was the controls' `failed` to decide, and not the tool's or the harness's. */
+export function didReturn({ status, isSelfReported }: EventOf<"result">): boolean {
+  return status === "ok" || (status === "failed" && !isSelfReported);
 }
 
 /** What was masked is gone, so masks are taken as recorded. With none, the gate looks for itself. */

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { messageOf, ReinsError } from "../base/errors.js";
+import { ReinsError } from "../base/errors.js";
 import { isObject, type Json, type JsonObject, tryParse, valueAt } from "../base/json.js";
 import { parseShape } from "../base/shape.js";
 import { codeSource } from "../base/source.js";
@@ -7,7 +7,7 @@ import { actorShape, jsonObject } from "../controls/shapes.js";
 import { refusal } from "../gate/verdict.js";
 import { type CallPart, EVENT_VERSION, type EventBody, type RunEvent } from "../journal/events.js";
 import { NO_USAGE } from "../journal/outcome.js";
-import { parseTime } from "../text/time.js";
+import { instantIn } from "../text/time.js";
 
 const OTHER_FORMAT = "is in the AI SDK's format. Convert it to OpenAI's or Anthropic's messages";
 
@@ -67,12 +67,8 @@ export function runOf(
 ): RunEvent[] {
   const { messagesKey, position, agent } = options;
   const { actor, context, now } = settingShape.parse(isObject(transcript) ? transcript : {});
-  let { at } = options;
-  try {
-    if (now !== undefined) at = parseTime(now).getTime();
-  } catch (error) {
-    throw new ReinsError("invalid", `Transcript ${position}, now: ${messageOf(error)}.`);
-  }
+  const at =
+    now === undefined ? options.at : instantIn(codeSource(now, `Transcript ${position}, now`));
   const bodies = turnsOf(messagesIn(transcript, messagesKey, position)).flatMap(
     (turn, step): EventBody[] =>
       typeof turn === "string"

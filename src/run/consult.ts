@@ -5,6 +5,7 @@ import { messageOf } from "../base/errors.js";
 import { clone, type Json } from "../base/json.js";
 import { maskSecrets } from "../base/secrets.js";
 import { type Asker, type Consult, gistOf, type Question } from "../controls/consult.js";
+import { fromMillionths } from "../gate/enquiries.js";
 import type { RegisteredTool } from "../gate/registry.js";
 import type { ToolContext } from "../gate/tool.js";
 import { idempotencyKey } from "../journal/call.js";
@@ -57,7 +58,7 @@ export function consulting(run: Run, forDoneCheck?: Stopper<unknown>): Consult {
         toolContext(state, { call: `lookup_${state.length}`, attempt: 1 }, deadline),
       async spent({ per, window, call = "" }) {
         const debit = { account: accountOf(name, per), call: idempotencyKey(state, call), window };
-        return (await journal.store.spent(debit)) / 1e6;
+        return fromMillionths(await journal.store.spent(debit));
       },
     });
     if (question.kind === "lookup") await screenAnswer(run, question, answered, onMasked);

@@ -128,23 +128,19 @@ async function opened(run: Run, batch: readonly Intended[]): Promise<Intended[]>
         revealed: revealing && (await reveal(revealing, cleared.args, run.state.vault)),
       });
     } catch (error) {
+      if (call.isRepeated) {
+        await takeThrown(run, intended, error);
+        continue;
+      }
       const about = { call: intent.call, tool: intent.tool };
+      run.journal.add({ type: "not_run", ...about, via: "harness" });
       // A store or a key that is away can come back, and the model can do nothing about either.
-      if (error instanceof ReinsError && !call.isRepeated) {
-        run.journal.add({ type: "not_run", ...about, via: "harness" });
+      if (error instanceof ReinsError) {
         await run.journal.commit();
         throw error;
       }
-      if (call.isRepeated) await takeThrown(run, intended, error);
-      else {
-        run.journal.add({ type: "not_run", ...about, via: "harness" });
-        run.journal.add({
-          type: "result",
-          ...about,
-          status: "not_run",
-          value: `Not run. ${messageOf(error)}`,
-        });
-      }
+      const value = `Not run. ${messageOf(error)}`;
+      run.journal.add({ type: "result", ...about, status: "not_run", value });
     }
   }
   return ready;

@@ -1,3 +1,7 @@
+import { invalid, messageOf } from "../base/errors.js";
+import type { Source } from "../base/source.js";
+import { sentence } from "../base/words.js";
+
 const ISO = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d)(:\d\d(?:\.\d+)?)? ?(Z|[+-]\d\d(?::?\d\d)?)?)?$/;
 
 /** An ISO 8601 date or time. If it has no offset it is read in `zone`, never in the machine's. */
@@ -10,6 +14,15 @@ export function parseTime(text: string, zone = "UTC"): Date {
   const offsetAt = (instant: number): number => offsetIn(offset ?? zone, instant);
   // The offset depends on the instant, which depends on the offset.
   return new Date(local - offsetAt(local - offsetAt(local)));
+}
+
+/** A time that a user wrote, in milliseconds. If it is none, the error says where it stands. */
+export function instantIn(source: Source): number {
+  try {
+    return parseTime(`${source.value}`).getTime();
+  } catch (error) {
+    throw invalid([source.problem([], sentence(messageOf(error)))]);
+  }
 }
 
 function offsetIn(zone: string, instant: number): number {
