@@ -14,6 +14,7 @@ export { type ErrorCode, type Problem, ReinsError } from "./base/errors.js";
 export type { Json, JsonObject } from "./base/json.js";
 export type {
   Actor,
+  Attachment,
   Control,
   Controls,
   ControlsDocument,

@@ -28,6 +28,7 @@ export interface Definition {
   message: string | undefined;
   description: string | undefined;
   scope: z.output<typeof scopeShape>;
+  coversType(type: string): boolean;
   coversName(name: string): boolean;
   condition: Condition;
 }
@@ -36,7 +37,7 @@ const scopeShape = settings({
   step_types: z
     .array(z.enum(["llm", "tool"], { error: "is a step type that Reins has not. Use llm or tool" }))
     .min(1)
-    .default(["llm", "tool"]),
+    .optional(),
   stages: z
     .array(z.enum(["pre", "post"]))
     .min(1)
@@ -92,6 +93,7 @@ export function compileDefinition(written: Source): Definition {
     message: action.steering_context?.message ?? action.message,
     description: parsed.description,
     scope,
+    coversType: (type) => scope.step_types?.some((listed) => listed === type) ?? true,
     coversName: (name) =>
       (!names && !pattern) ||
       names?.includes(name) === true ||

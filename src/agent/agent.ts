@@ -15,8 +15,8 @@ import type { Store } from "../journal/store.js";
 import { type ReplayReport, replay } from "../lab/replay.js";
 import { cancel, decide, type PendingItem, pendingItems } from "../run/decide.js";
 import { type DriveRequest, drive } from "../run/drive.js";
-import { openStore } from "../stores/open.js";
-import type { Blueprint } from "./draft.js";
+import { defaultLocation, openStore } from "../stores/open.js";
+import { type Blueprint, serverOf } from "./draft.js";
 import { type ModelChoice, readAgentFile } from "./file.js";
 import { type Loader, loaderFor } from "./loader.js";
 import {
@@ -73,7 +73,7 @@ export interface Agent<Value = never> {
   /** Stops the run, in whatever process, and drops its queue. Gives its outcome, which is unchanged if it had ended. */
   cancel(id: string, options?: { actor?: Actor; reason?: string }): Promise<Outcome>;
   /**
-   * Closes MCP connections, which would keep the process alive, and the store, unless it was passed
+   * Closes the connections to servers, of which MCP's would keep the process alive, and the store, unless it was passed
    * in already open.
    */
   close(): Promise<void>;
@@ -134,8 +134,11 @@ function assemble(
   blueprint: Blueprint,
   given: Store | string | undefined,
 ): { made: Agent; loader: Loader } {
-  const { name } = blueprint.definition;
-  const store = typeof given === "object" ? given : openStore(given);
+  const { name, serverKey } = blueprint.definition;
+  const store =
+    typeof given === "object"
+      ? given
+      : openStore(given ?? defaultLocation(serverOf(blueprint)), { serverKey });
   const loader = loaderFor(blueprint, { store });
   const warn = truncationWarner();
   const start = async (request: DriveRequest): Promise<Outcome> =>

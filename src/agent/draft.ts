@@ -3,13 +3,17 @@ import { invalid, messageOf } from "../base/errors.js";
 import { canonical } from "../base/json.js";
 import { partOf, type Source } from "../base/source.js";
 import { ControlSet } from "../controls/control-set.js";
+import { withoutServer } from "../controls/documents.js";
 import { LiveControls, type Load } from "../controls/live.js";
 import { duplicateNames, loadControls } from "../controls/load.js";
+import type { Feed } from "../controls/served.js";
 import type { Origin } from "../journal/events.js";
 import type { Store } from "../journal/store.js";
 import { vaultKey } from "../journal/vault.js";
 import { fromLanguageModel } from "../models/language-model.js";
 import { modelNamed } from "../models/names.js";
+import { Connection } from "../remote/connection.js";
+import { RemoteFeed } from "../remote/feed.js";
 import { compileDone, type DoneRule } from "../run/done.js";
 import type { Model } from "../run/model.js";
 import type { OffLimits } from "../tools/confinement.js";
@@ -28,8 +32,11 @@ export interface Household {
   /** Absent if the agent is only being looked at. */
   readonly store: Store | undefined;
   readonly closers: (() => Promise<void>)[];
+  readonly feeds: Feed[];
   /** Gives the model that a definition names. */
   modelOf(blueprint: Blueprint): Model;
+  /** For an agent that a server hosts, in place of any URL among its controls. */
+  readonly hostFeed?: Feed;
 }
 
 /** All of an agent but its tools, some of which take time to load. */
@@ -72,17 +79,27 @@ export function draftOf(written: Blueprint, household: Household, parent?: Draft
   const definition = lender ? withModelOf(lender, written) : written.definition;
   const model = lender?.model ?? household.modelOf(written);
   const { own, protections } = household.offLimits;
+  const { local, url } = withoutServer(partOf(source, ["controls"], definition.controls));
+  const serverKey = definition.serverKey ?? parent?.definition.serverKey;
+  const { hostFeed } = household;
+  // A hosted sub-agent inherits the host's controls.
+  const feed =
+    hostFeed && parent ? undefined : (hostFeed ?? feedFrom(url, definition.name, serverKey));
+  if (feed) household.feeds.push(feed);
   const load: Load = (onFile) => {
-    const controls = controlsOf(written, parent, (path) => {
+    const controls = controlsOf(local, definition, parent, (path) => {
       own.add(path);
       onFile(path);
     });
-    const keeps = controls.rules.some((rule) => rule.mode === "enforce" && rule.definition.keep);
+    const keeps = controls.rules.some(
+      (rule) => rule.mode === "enforce" && rule.definition.keep && !rule.isServed,
+    );
     if (keeps && household.store) vaultKey(household.store);
     return controls;
   };
   const controls = new LiveControls(load, {
     parent: parent?.controls,
+    feed,
     isFrozen: !definition.harness.reload,
   });
   const draft = { ...written, definition, model, controls, household, parent };
@@ -92,6 +109,19 @@ export function draftOf(written: Blueprint, household: Household, parent?: Draft
   if (source.file !== undefined) own.add(resolve(source.file));
   protections.push(...done.flatMap((rule) => rule.protections));
   return { ...draft, done };
+}
+
+export function feedFrom(
+  url: string | undefined,
+  agent: string,
+  key: string | undefined,
+): Feed | undefined {
+  return url === undefined ? undefined : new RemoteFeed(new Connection(url, key), agent);
+}
+
+/** The server that an agent takes its controls from, which is also its default store. */
+export function serverOf({ source, definition }: Blueprint): string | undefined {
+  return withoutServer(partOf(source, ["controls"], definition.controls)).url;
 }
 
 /** A sub-agent that names no model uses its parent's, and what the parent says about it. */
@@ -123,11 +153,11 @@ function hasCostLimit({ definition, parent }: Pick<Draft, "definition" | "parent
 
 /** A parent's controls come last, so that no rewrite of the sub-agent's can undo one of theirs. */
 function controlsOf(
-  { source, definition }: Blueprint,
+  written: Source,
+  definition: Definition,
   parent: Draft | undefined,
   onFile: (path: string) => void,
 ): ControlSet {
-  const written = partOf(source, ["controls"], definition.controls);
   const own = loadControls(written, { maxBytes: definition.limits.fileBytes, onFile });
   if (!parent) return own;
   const { inherited } = parent.controls.current;

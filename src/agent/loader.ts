@@ -1,4 +1,5 @@
 import { codeSource, type Source } from "../base/source.js";
+import type { Feed } from "../controls/served.js";
 import type { Store } from "../journal/store.js";
 import type { Plan } from "../run/run.js";
 import { filesOf } from "../stores/open.js";
@@ -11,27 +12,31 @@ import { entryAt, withDistinctNames } from "./tool-entries.js";
 export interface Loader {
   /** Imports modules and connects to servers, once. After a failure it tries afresh. */
   plan(): Promise<Plan>;
-  /** Ends the connections to MCP servers. They are made again on use. */
+  /** Ends the connections to servers. They are made again on use. */
   close(): Promise<void>;
 }
 
 export function loaderFor(
   blueprint: Blueprint,
-  options: { store?: Store; modelOf?: Household["modelOf"] },
+  options: { store?: Store; modelOf?: Household["modelOf"]; hostFeed?: Feed },
 ): Loader {
   const household: Household = {
     offLimits: { own: new Set(filesOf(options.store)), protections: [] },
     store: options.store,
     closers: [],
+    feeds: [],
     modelOf: options.modelOf ?? modelOf,
+    hostFeed: options.hostFeed,
   };
   const load = prepare(draftOf(blueprint, household));
   const close = async (): Promise<void> => {
+    for (const feed of household.feeds) feed.close();
     await Promise.all(household.closers.map((closeOne) => closeOne()));
   };
   let loading: Promise<Plan> | undefined;
   return {
-    plan() {
+    async plan() {
+      for (const feed of household.feeds) await feed.open();
       loading ??= load(undefined).catch(async (error: unknown) => {
         await close();
         loading = undefined;

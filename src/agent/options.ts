@@ -82,8 +82,10 @@ export interface AgentOptions<Output extends Schema = Schema> {
   limits?: Limits;
   price?: Price;
   harness?: Harness;
-  /** A store, or what `openStore` takes. */
+  /** A store, or what `openStore` takes. Default: `REINS_DB`, or the server in `controls`, or a file. */
   store?: Store | string;
+  /** The key for a server that `controls` or `store` names. Default: `REINS_API_KEY`. */
+  serverKey?: string;
 }
 
 export interface ResumeOptions {
@@ -157,10 +159,11 @@ export const agentShape = fields({
     reload: z.boolean().default(true),
     recoverCalls: z.boolean().default(false),
   }).prefault({}),
+  serverKey: words.optional(),
   store: z
     .custom<Store | string>(
       (value) => typeof value === "string" || typeof Object(value).append === "function",
-      "must be a path, a postgres:// URL, or a store from openStore()",
+      "must be a path, a URL, or a store from openStore()",
     )
     .optional(),
 });

@@ -13,6 +13,8 @@ import { specOf, wireName } from "../context/tool-specs.js";
 import type { ControlSet } from "../controls/control-set.js";
 import { Gate } from "../gate/gate.js";
 import { type Registry, register } from "../gate/registry.js";
+import type { Tool } from "../gate/tool.js";
+import { TRAITS } from "../gate/traits.js";
 import type { Configuration } from "../journal/events.js";
 import type { Equipment, Plan, RunInfo } from "../run/run.js";
 import type { Draft } from "./draft.js";
@@ -61,8 +63,7 @@ export function buildPlan(draft: Draft, supplies: Supplies): Plan {
   const preamble =
     tokensOf(instructions) + (fitted.fixed ?? fitted.equipFor(["*"], true)).specTokens;
   const advisers = { tools: registry.tools, model, price, window, limits };
-  const isInherited = (control: string): boolean =>
-    controls.current.rules.some((rule) => rule.isInherited && rule.name === control);
+  const forServer = { ...advisers, tools: withoutCommands(registry.tools) };
   return {
     agent: definition.name,
     model,
@@ -82,8 +83,12 @@ export function buildPlan(draft: Draft, supplies: Supplies): Plan {
     price,
     loopDetection: harness.loopDetection,
     recoverCalls: harness.recoverCalls,
-    advisersOf: (control) =>
-      (supplies.parent && isInherited(control) && supplies.parent.advisersOf(control)) || advisers,
+    advisersOf(control) {
+      const rule = controls.current.rules.find(({ name }) => name === control);
+      if (rule?.isInherited && supplies.parent) return supplies.parent.advisersOf(control);
+      // A rule that is no longer there may have been the server's.
+      return control === "" || (rule && !rule.isServed) ? advisers : forServer;
+    },
     async equip(run, withReaders = false) {
       await controls.refresh();
       const { fixed, equipFor } = fitted;
@@ -139,10 +144,18 @@ function outfitter(
   };
 }
 
-/** One controls file may serve several agents, so a rule that cannot apply here is let be. */
+function withoutCommands(tools: Registry["tools"]): Registry["tools"] {
+  const isCommand = (tool: Tool<unknown>): boolean => Object(tool)[TRAITS]?.isCommand;
+  return new Map([...tools].filter(([, { implementation }]) => !isCommand(implementation)));
+}
+
+/**
+ * One controls file may serve several agents, so a rule that cannot apply here is let be. A server's
+ * rule fails closed when it is used: to refuse its set would hold up every later change.
+ */
 function checkLookups(controls: ControlSet, { tools }: Registry): void {
-  const problems = controls.rules.flatMap(({ mode, isInherited, covers, lookups, source }) => {
-    if (lookups.length === 0 || mode === "off" || isInherited) return [];
+  const problems = controls.rules.flatMap(({ mode, covers, lookups, source, ...rule }) => {
+    if (lookups.length === 0 || mode === "off" || rule.isInherited || rule.isServed) return [];
     if (![...tools.values()].some(({ name, mcp }) => covers(name, mcp))) return [];
     return lookups.flatMap(({ name, tool }) => {
       const effect = tools.get(tool)?.effect;

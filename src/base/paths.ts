@@ -50,3 +50,7 @@ export function folderAt(source: Source, key: string, written = "."): string {
     source.problem([key], `There is no folder ${path}. Create it, or check the path.`),
   ]);
 }
+
+export function isServerUrl(location: unknown): location is `http${string}` {
+  return typeof location === "string" && /^https?:\/\//i.test(location);
+}

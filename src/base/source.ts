@@ -60,7 +60,11 @@ export function readSource(
   } catch (error) {
     throw invalid([blame(`Cannot read ${file}: ${whyUnreadable(error)}`)]);
   }
+  return parseSource(text, file);
+}
 
+/** `file` is what the problems of `text` call it. */
+export function parseSource(text: string, file: string): Source {
   const lineCounter = new LineCounter();
   const document = parseDocument(text, {
     lineCounter,

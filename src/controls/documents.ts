@@ -5,13 +5,14 @@ import { fileURLToPath } from "node:url";
 import { z } from "zod";
 import { invalid, messageOf, type Problem } from "../base/errors.js";
 import { canonical, isObject, type JsonObject } from "../base/json.js";
+import { isServerUrl } from "../base/paths.js";
 import { callable, parseShape } from "../base/shape.js";
 import { partOf, pathFrom, readSource, type Source } from "../base/source.js";
 import { sentence, suggest } from "../base/words.js";
 import { isBuiltIn } from "./cel.js";
 import { isImported } from "./imported.js";
 import { documentShape, type includeShape, variableName } from "./shapes.js";
-import type { Functions, Predicate } from "./types.js";
+import type { Attachment, Functions, Predicate } from "./types.js";
 
 /** One file's worth of controls, read and not yet compiled. */
 export interface Document {
@@ -20,6 +21,7 @@ export interface Document {
   let: Record<string, string> | undefined;
   functions: Functions;
   failed: string | Predicate | undefined;
+  attach: Attachment | undefined;
   controls: Source[];
 }
 
@@ -85,6 +87,7 @@ export function documentsIn(source: Source, reading: Reading): Document[] {
       let: parsed.let ?? undefined,
       functions,
       failed: parsed.failed,
+      attach: parsed.attach,
       controls: controls.map((control) => overridden(control, heritage)),
     };
     return [...included, document];
@@ -93,6 +96,7 @@ export function documentsIn(source: Source, reading: Reading): Document[] {
   const open = (entry: Source): Document[] => {
     const { value } = entry;
     const heritage = { functions: {}, files: [], entry };
+    if (value === SERVER) return [];
     if (typeof value === "string") return fromFile(value, heritage);
     const isDocument = isObject(value) && DOCUMENT_KEYS.some((key) => key in value);
     return isDocument
@@ -101,6 +105,18 @@ export function documentsIn(source: Source, reading: Reading): Document[] {
   };
   return itemsOf(source).flatMap((entry) => reading.collect(() => open(entry)).flat());
 }
+
+/** What a `controls` option holds, apart from its server's URL. */
+export function withoutServer(source: Source): { local: Source; url: string | undefined } {
+  const [first, second] = itemsOf(source).filter(({ value }) => isServerUrl(value));
+  if (!first) return { local: source, url: undefined };
+  if (second) throw invalid([second.problem([], "An agent follows one server. Remove this one.")]);
+  const rest = itemsOf(source).map(({ value }) => (isServerUrl(value) ? SERVER : value));
+  return { local: partOf(source, [], rest), url: `${first.value}` };
+}
+
+/** Keeps a URL's place in a list, so that the problems of the rest point at the right lines. */
+const SERVER = Symbol("server");
 
 const DOCUMENT_KEYS = ["controls", "vars", "include", "functions", "failed"];
 
@@ -122,8 +138,8 @@ export function pathOf(written: string, entry: Source): string {
   const refuse = (message: string): never => {
     throw invalid([entry.problem([], message)]);
   };
-  if (/^https?:\/\//.test(written))
-    refuse("This version of Reins cannot load controls from a URL. Name a file.");
+  if (isServerUrl(written))
+    refuse(`A server's URL goes in an agent's "controls". For a file, run "reins controls pull".`);
   if (!written.startsWith("reins:")) return pathFrom(entry, written);
   const packs = readdirSync(PACKS).map((file) => `reins:${file.replace(/\.yaml$/, "")}`);
   if (!packs.includes(written)) refuse(`There is no pack ${written}. ${suggest(written, packs)}`);

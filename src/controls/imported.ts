@@ -29,11 +29,12 @@ export function compileImported(source: Source, namespace: Namespace): Unbound {
   }
   const written = envelope ? partOf(source, [envelope], wrapped) : partOf(source, [], rest);
   const definition = compileDefinition(written);
-  const { scope, decision, coversName, condition } = definition;
-  const isForNamedTools = `${scope.step_types}` === "tool" && !scope.step_name_regex;
+  const { scope, decision, coversType, coversName, condition } = definition;
+  const { step_types: types = ["llm", "tool"] as const } = scope;
+  const isForNamedTools = `${types}` === "tool" && !scope.step_name_regex;
   const shell = {
     name,
-    at: scope.step_types.flatMap((type) => scope.stages.map((stage) => STAGES[type][stage])),
+    at: types.flatMap((type) => scope.stages.map((stage) => STAGES[type][stage])),
     tool: isForNamedTools ? scope.step_names : undefined,
     [decision]: "(below)",
     mode: definition.isEnabled ? mode : "off",
@@ -46,8 +47,9 @@ export function compileImported(source: Source, namespace: Namespace): Unbound {
     covers: (tool, mcp) => isNamed(coversName, tool, mcp),
     isPlain: false,
     async when(situation) {
-      const step = stepOf(situation);
-      const reason = (step.type === "tool" || coversName(step.name)) && (await condition(step));
+      const step = situation.facts.foreign ?? stepOf(situation);
+      const isInScope = step.type === "tool" || (coversType(step.type) && coversName(step.name));
+      const reason = isInScope && (await condition(step));
       if (reason) reasons.set(situation, reason);
       return Boolean(reason);
     },

@@ -3,6 +3,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../base/errors.js";
 import { maskSecrets } from "../base/secrets.js";
 import type { ControlSet } from "./control-set.js";
+import { combine, type Feed, type Supply } from "./served.js";
+import type { Actor } from "./types.js";
 
 /** `onFile` must be told of each file before it is read. */
 export type Load = (onFile: (path: string) => void) => ControlSet;
@@ -11,8 +13,8 @@ export type Load = (onFile: (path: string) => void) => ControlSet;
 const SETTLING = 50;
 
 /**
- * Controls that follow their files. It looks at them when it is asked, so it needs no watcher, and
- * no step is judged by a file that was changed before the step began.
+ * Controls that follow their files and their server. It looks at them when it is asked, so it needs
+ * no watcher, and no step is judged by a file that was changed before the step began.
  */
 export class LiveControls {
   current: ControlSet;
@@ -20,20 +22,41 @@ export class LiveControls {
   vet: (controls: ControlSet) => void = () => {};
   readonly #load: Load;
   readonly #parent: LiveControls | undefined;
+  readonly #feed: Feed | undefined;
   readonly #isFrozen: boolean;
+  /** The last good set from the files, so that a broken one holds up no change from the server. */
+  #own: ControlSet;
+  #served: Supply["controls"] | undefined;
   #stamps: [path: string, stamp: string][] = [];
   #inherited: ControlSet | undefined;
   #reloading: Promise<void> | undefined;
 
-  /** Throws if the first load does. `load` may read the current controls of `parent`. */
-  constructor(load: Load, options: { parent?: LiveControls; isFrozen?: boolean } = {}) {
+  /** Throws if the first load does. `load` may read the current controls of `parent`. The caller opens `feed`. */
+  constructor(
+    load: Load,
+    options: { parent?: LiveControls; feed?: Feed; isFrozen?: boolean } = {},
+  ) {
     this.#load = load;
     this.#parent = options.parent;
+    this.#feed = options.feed;
     this.#isFrozen = options.isFrozen ?? false;
-    this.current = this.#read();
+    this.#own = this.#read();
+    this.current = this.#own;
+  }
+
+  get halt(): Supply["halt"] {
+    return this.#feed?.current?.halt ?? this.#parent?.halt;
+  }
+
+  get actor(): Actor | undefined {
+    return this.#feed?.current?.actor;
   }
 
   get isStale(): boolean {
+    return this.#feed?.current?.controls !== this.#served || this.#isOwnStale;
+  }
+
+  get #isOwnStale(): boolean {
     const parent = this.#parent;
     if (parent && (parent.current !== this.#inherited || parent.isStale)) return true;
     return !this.#isFrozen && this.#stamps.some(([path, stamp]) => stampOf(path) !== stamp);
@@ -51,20 +74,30 @@ export class LiveControls {
   }
 
   async #reload(): Promise<void> {
-    await this.#parent?.refresh();
-    const stamps = (): string => `${this.#stamps.map(([path]) => stampOf(path))}`;
-    for (let seen = "", tries = 0; seen !== stamps() && tries < 20; tries++) {
-      seen = stamps();
-      await sleep(SETTLING);
+    if (this.#isOwnStale) {
+      await this.#parent?.refresh();
+      const stamps = (): string => `${this.#stamps.map(([path]) => stampOf(path))}`;
+      for (let seen = "", tries = 0; seen !== stamps() && tries < 20; tries++) {
+        seen = stamps();
+        await sleep(SETTLING);
+      }
+      try {
+        this.#adopt(this.#read());
+      } catch (error) {
+        const warning = `The controls were not reloaded, and the last good set stays in force.\n${messageOf(error)}`;
+        process.emitWarning(maskSecrets(warning), "ReinsWarning");
+      }
     }
-    try {
-      const controls = this.#read();
-      this.vet(controls);
-      this.current = controls;
-    } catch (error) {
-      const warning = `The controls were not reloaded, and the last good set stays in force.\n${messageOf(error)}`;
-      process.emitWarning(maskSecrets(warning), "ReinsWarning");
-    }
+    if (this.#feed?.current?.controls !== this.#served) this.#adopt(this.#own);
+  }
+
+  #adopt(own: ControlSet): void {
+    const served = this.#feed?.current?.controls;
+    const controls = served || this.#parent ? combine(own, served ?? []) : own;
+    this.vet(controls);
+    this.#own = own;
+    this.#served = served;
+    this.current = controls;
   }
 
   #read(): ControlSet {

@@ -29,6 +29,8 @@ export interface Rule {
   readonly command: ((situation: Situation) => Command) | undefined;
   /** Set on a parent's rule in a sub-agent. */
   readonly isInherited?: boolean;
+  /** Set on a rule from a server. */
+  readonly isServed?: boolean;
   readonly when: Evaluator;
   /** Whether `when` answers at once from the step alone, so that a no needs none of the gate's care. */
   readonly isPlain: boolean;

@@ -162,8 +162,17 @@ export const includeShape = fields({
   mode: controlShape.shape.mode,
 });
 
+export const attachmentShape = z.union(
+  [
+    z.literal("all"),
+    fields({ agents: z.array(identifier).optional(), groups: z.array(identifier).optional() }),
+  ],
+  { error: 'must be "all", or have lists of "agents" and "groups"' },
+);
+
 export const documentShape = fields({
   $schema: z.string().optional(),
+  attach: attachmentShape.optional(),
   include: oneOrMore(
     z.preprocess((value) => (typeof value === "string" ? { from: value } : value), includeShape),
   ).optional(),

@@ -1,3 +1,4 @@
+import type { ForeignStep } from "../agent-control/definition.js";
 import { isObject, type Json, type JsonObject, stringsIn } from "../base/json.js";
 import type { Consult } from "./consult.js";
 import { asResult, type PastCalls } from "./history.js";
@@ -29,6 +30,8 @@ export interface Facts {
   now: number;
   /** The id of the call being judged. */
   call?: string;
+  /** The step as an Agent Control client sent it, which is what that format's definitions judge. */
+  foreign?: ForeignStep;
 }
 
 /** The thing being judged. */

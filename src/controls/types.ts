@@ -179,8 +179,13 @@ export interface Include extends Pick<Control, "tool" | "mode"> {
   vars?: Record<string, unknown>;
 }
 
+/** Whom a server gives a control to. */
+export type Attachment = "all" | { agents?: readonly string[]; groups?: readonly string[] };
+
 /** What a controls file holds. */
 export interface ControlsDocument {
+  /** Only a server reads it. Default: `all`. */
+  attach?: Attachment;
   include?: string | Include | readonly (string | Include)[];
   /** Or the path of a module that exports them. Included files can call them too. */
   functions?: Functions | string;
@@ -191,6 +196,6 @@ export interface ControlsDocument {
   controls?: readonly (Control | ImportedControl)[];
 }
 
-/** A file's path, a document, or a list of paths, documents and single controls. */
+/** A file's path, a server's URL, a document, or a list of those and of single controls. */
 export type Controls =
   string | ControlsDocument | readonly (string | ControlsDocument | Control | ImportedControl)[];

@@ -19,6 +19,7 @@ export interface StepOptions {
   defaults?: { at?: Stage; tool?: string; server?: string };
   /** Answers what the step does not. */
   consult?: Consult;
+  foreign?: Facts["foreign"];
 }
 
 /** Judges a step that comes with its own facts, in place of a journal. */
@@ -37,6 +38,7 @@ export async function checkStep(
     context: step.context ?? {},
     inputs: step.inputs ?? [],
     history,
+    foreign: options.foreign,
     consult: (question, asker) =>
       answerFrom(step, question) ?? (options.consult ?? unanswered)(question, asker),
     reply: () => ({ text, calls: tool === undefined ? [] : [{ tool, args }] }),

@@ -78,7 +78,7 @@ export async function* eachEvent(
     }
     if (event.refs) {
       for (const [field, hash] of Object.entries<string>(event.refs)) {
-        const body = await store.blob(hash);
+        const body = await store.blob(hash, row.id);
         if (body === undefined) throw damaged(seq, `has lost its stored "${field}"`);
         if (sha256(body) !== hash) throw damaged(seq, `has had its stored "${field}" altered`);
         event[field] = JSON.parse(body);

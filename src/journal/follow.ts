@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { eachEvent, type Position } from "./chain.js";
 import { guardedText, type RunEvent } from "./events.js";
 import { notFound } from "./lease.js";
-import type { Store } from "./store.js";
+import type { RunRow, Store } from "./store.js";
 
 /** Text from the model that has passed the gate, or that no control could withhold. */
 export interface TextDelta {
@@ -22,11 +22,18 @@ export function itemsOf(event: RunEvent, shown = ""): StreamItem[] {
   return [{ ...event, parts }, ...(text ? [{ type: "text" as const, text }] : [])];
 }
 
+interface FollowOptions {
+  after?: number;
+  signal?: AbortSignal;
+  /** Whether to wait for more of a run that nobody is driving. */
+  stays?(row: RunRow): boolean | Promise<boolean>;
+}
+
 /** A run's events after position `after`, as they are committed, until no process is driving it. */
 export async function* follow(
   store: Store,
   runId: string,
-  { after = 0, signal }: { after?: number; signal?: AbortSignal },
+  { after = 0, signal, stays }: FollowOptions,
 ): AsyncGenerator<StreamItem> {
   let position: Position = { length: 0, head: "" };
   while (!signal?.aborted) {
@@ -38,7 +45,7 @@ export async function* follow(
       }
       position = row;
     }
-    if (!row.isLeased) return;
+    if (!row.isLeased && !(await stays?.(row))) return;
     await sleep(POLL);
   }
 }

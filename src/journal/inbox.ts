@@ -23,7 +23,7 @@ export type Mail =
   | { type: "cancel"; key: string; actor?: Actor; reason?: string };
 
 /** A key can be written once, which is what makes the first decision on an item the only one. */
-function keyOf(mail: Mail): string {
+export function keyOf(mail: Mail): string {
   if (mail.type === "message") return `message:${mail.messageId}`;
   return mail.type === "cancel" ? `cancel:${mail.key}` : `resolution:${mail.id}`;
 }
@@ -33,7 +33,7 @@ export function post(store: Store, runId: string, mail: Mail): Promise<boolean> 
   return store.post(runId, { key: keyOf(mail), body: JSON.stringify(mail) });
 }
 
-export async function readInbox(store: Store, runId: string): Promise<Mail[]> {
+export async function readInbox(store: Pick<Store, "inbox">, runId: string): Promise<Mail[]> {
   return (await store.inbox(runId)).map(({ key, body }: Letter) =>
     parseUnchained(body, `The inbox entry ${key}`, runId),
   );

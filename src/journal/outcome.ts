@@ -43,7 +43,7 @@ export type Ending =
   | { status: "waiting"; waiting: WaitingItem[] }
   /** Resumable with a higher limit. */
   | { status: "limit"; reason: LimitName; detail: string }
-  /** `failed` is resumable, and so is `cancelled` with the reason "interrupted". */
+  /** `failed` is resumable, and so is `cancelled` with the reason "interrupted" or "paused". */
   | { status: "stuck" | "unverified" | "denied" | "failed" | "cancelled"; reason: string };
 
 export type Status = Ending["status"];
@@ -70,6 +70,11 @@ type Totals = {
   output?: string;
   waiting?: WaitingItem[];
 };
+
+/** Whether the run was only stopped for now, with nothing wrong and nothing asked. */
+export function isHalted({ status, reason }: { status: string; reason?: string }): boolean {
+  return status === "cancelled" && (reason === "interrupted" || reason === "paused");
+}
 
 export const NO_USAGE: Usage = { inputTokens: 0, outputTokens: 0, totalTokens: 0 };
 

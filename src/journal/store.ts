@@ -1,3 +1,4 @@
+import type { Actor } from "../controls/types.js";
 import type { Status } from "./outcome.js";
 
 /**
@@ -21,7 +22,8 @@ export interface Store {
   list(filter?: RunFilter): Promise<RunRow[]>;
   /** The entries after position `after`, in order. */
   entries(runId: string, after: number): Promise<Entry[]>;
-  blob(hash: string): Promise<string | undefined>;
+  /** A server gives it only for a run that holds it. */
+  blob(hash: string, runId?: string): Promise<string | undefined>;
   /** False, with nothing written, if the key is taken or the run does not exist. */
   post(runId: string, letter: Letter): Promise<boolean>;
   /** In the order posted. */
@@ -38,6 +40,8 @@ export interface Store {
   close(): Promise<void>;
   /** Set if what it holds ends with this process. */
   readonly isTransient?: true;
+  /** For a server: whom the key acts for, whatever its holder says. */
+  actor?(): Promise<Actor | undefined>;
 }
 
 /** What is kept beside a run's events so that listing needs none of them. */

@@ -28,7 +28,7 @@ export interface PendingItem extends WaitingItem {
 }
 
 /** The items that a person can still answer, oldest run first. */
-export async function pendingItems(store: Store): Promise<PendingItem[]> {
+export async function pendingItems(store: Pick<Store, "list" | "inbox">): Promise<PendingItem[]> {
   const items: PendingItem[] = [];
   for (const row of (await store.list({ waiting: true })).reverse()) {
     // A sub-agent's items are listed with the run that has to be resumed.
@@ -59,8 +59,9 @@ export async function decide(
   store: Store,
   id: string,
   given: Answer,
-  actor: Actor | undefined,
+  named: Actor | undefined,
 ): Promise<PendingItem> {
+  const actor = (await store.actor?.()) ?? named;
   const row = await store.run(runIdOf(id));
   const events: RunEvent[] = [];
   const state =
@@ -161,7 +162,7 @@ const FINAL = ["done", "answered", "denied"];
 /** Ends the run's current message, drops the queued ones, and returns once no process is working on it any more. */
 export async function cancel(store: Store, runId: string, by: Canceller): Promise<Outcome> {
   checkIsRoot(runId);
-  return cancelRun(store, runId, by);
+  return cancelRun(store, runId, { ...by, actor: (await store.actor?.()) ?? by.actor });
 }
 
 type Canceller = { actor?: Actor; reason?: string };

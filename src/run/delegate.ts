@@ -1,7 +1,7 @@
 import type { Call, Delegation } from "../journal/call.js";
 import type { EventOf } from "../journal/events.js";
 import { post } from "../journal/inbox.js";
-import type { Allowance, Ending, Outcome } from "../journal/outcome.js";
+import { type Allowance, type Ending, isHalted, type Outcome } from "../journal/outcome.js";
 import { adopt, giveUpOn, noteReport } from "./adopt.js";
 import { NO_FIT } from "./compact.js";
 import { cancelSubAgent } from "./decide.js";
@@ -40,6 +40,8 @@ export async function delegate(
   noteReport(journal, call, outcome);
   if (run.stopper.reason) return undefined;
   if (outcome.waiting) return whileWaiting();
+  const { halt } = subAgent.controls;
+  if (isHalted(outcome) && !isUnwanted) return halt && { status: "cancelled", reason: halt };
   // A cancel winds up whatever the sub-agent has left open, and the next round reports it.
   const windUp = async (reason: string): Promise<undefined> =>
     void (await post(journal.store, delegation.child, { type: "cancel", key: "limit", reason }));

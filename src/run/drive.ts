@@ -3,6 +3,7 @@ import { Stopper } from "../base/deadline.js";
 import { ReinsError } from "../base/errors.js";
 import { Prompt } from "../context/prompt.js";
 import { chained } from "../controls/history.js";
+import { actorUnder } from "../controls/served.js";
 import type { Actor } from "../controls/types.js";
 import type { RunEvent } from "../journal/events.js";
 import { checkIsRoot } from "../journal/family.js";
@@ -39,9 +40,9 @@ export interface DriveRequest {
 }
 
 /** Becomes a run's owner, takes it as far as it goes, and lets go. */
-export async function drive(plan: Plan, store: Store, request: DriveRequest): Promise<Outcome> {
-  const { runId, message, signal, onEvent } = request;
-  if (!request.parent) checkIsRoot(runId);
+export async function drive(plan: Plan, store: Store, given: DriveRequest): Promise<Outcome> {
+  const { runId, message, signal, onEvent } = given;
+  if (!given.parent) checkIsRoot(runId);
   const leaseMs = leaseLength();
   const stopper = new Stopper<StopReason>();
   const interrupt = (): void => stopper.stop("interrupted");
@@ -50,6 +51,7 @@ export async function drive(plan: Plan, store: Store, request: DriveRequest): Pr
   let state = new RunState(runId);
   let journal: Journal | undefined;
   try {
+    const request = actingFor(store.actor ? await store.actor() : plan.controls.actor, given);
     const row = await takeLease(store, runId, {
       leaseMs,
       stopper,
@@ -92,6 +94,13 @@ export async function drive(plan: Plan, store: Store, request: DriveRequest): Pr
     signal?.removeEventListener("abort", interrupt);
     await journal?.close();
   }
+}
+
+/** `request` for the actor that a key carries, if it carries one. */
+function actingFor(carried: Actor | undefined, request: DriveRequest): DriveRequest {
+  if (!carried) return request;
+  const actor = actorUnder(carried, request.actor);
+  return { ...request, actor, message: request.message && { ...request.message, actor } };
 }
 
 /** `request` with its message masked, as it will be stored. It also gives `state` its vault. */

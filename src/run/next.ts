@@ -35,13 +35,12 @@ export function nextAction(run: Run): Action {
   const action = unlessStopped(run);
   const isBrief = ["end", "abandon", "take_message"].includes(action.type);
   if (isBrief) return action;
-  if (!run.stopper.reason) return groundwork(run, action) ?? action;
+  // A cancel runs nothing, so a pause lets it finish.
+  const halt = run.state.task.cancel ? undefined : run.plan.controls.halt;
+  const reason = run.stopper.reason ? "interrupted" : halt;
+  if (!reason) return groundwork(run, action) ?? action;
   const { waiting } = run.state;
-  return end(
-    waiting.length > 0
-      ? { status: "waiting", waiting }
-      : { status: "cancelled", reason: "interrupted" },
-  );
+  return end(waiting.length > 0 ? { status: "waiting", waiting } : { status: "cancelled", reason });
 }
 
 /** What has to come before `action`, if anything. */

@@ -1,11 +1,15 @@
 import { resolve } from "node:path";
 import { ReinsError } from "../base/errors.js";
+import { isServerUrl } from "../base/paths.js";
 import type { Store } from "../journal/store.js";
+import { Connection } from "../remote/connection.js";
+import { RemoteStore } from "../remote/store.js";
 import { MemoryStore } from "./memory.js";
 import { SqlStore } from "./sql.js";
 
-export function defaultLocation(): string {
-  return process.env.REINS_DB || ".reins/reins.db";
+/** `server` is the one that an agent takes its controls from. */
+export function defaultLocation(server?: string): string {
+  return process.env.REINS_DB || server || ".reins/reins.db";
 }
 
 export function isFile(location: string): boolean {
@@ -13,11 +17,20 @@ export function isFile(location: string): boolean {
 }
 
 /**
- * Opens a SQLite file, a `postgres://` URL or `:memory:`. The default is `REINS_DB`, or else
- * `.reins/reins.db`. The driver is loaded, and the database created or migrated, on first use.
+ * Opens a SQLite file, a `postgres://` URL, a Reins server's URL or `:memory:`. The default is
+ * `REINS_DB`, or else `.reins/reins.db`. `serverKey` defaults to `REINS_API_KEY`. The driver is loaded, and the database created or migrated, on first use.
  */
-export function openStore(location: string = defaultLocation()): Store {
+export function openStore(
+  location: string = defaultLocation(),
+  options: { serverKey?: string } = {},
+): Store {
   if (location === ":memory:") return new MemoryStore();
+  if (isServerUrl(location)) return new RemoteStore(new Connection(location, options.serverKey));
+  return openDatabase(location);
+}
+
+/** Here `:memory:` is SQLite's. */
+export function openDatabase(location: string): SqlStore {
   if (/^postgres(ql)?:\/\//.test(location)) {
     // A password can sit before the host or in the query.
     const shown = location.replace(/\/\/.*@/s, "//").replace(/\?.*/s, "");
@@ -25,13 +38,16 @@ export function openStore(location: string = defaultLocation()): Store {
       (await import("./postgres.js")).connectPostgres(location, shown),
     );
   }
-  if (!isFile(location) || location.trim() === "") {
+  if (location.includes("://") || location.trim() === "") {
     const cause = location.trim()
       ? `A ${location.split("://")[0]}:// URL is not a store.`
       : "The store's path is empty.";
-    throw new ReinsError("invalid", `${cause} Give a file's path, a postgres:// URL or :memory:.`);
+    throw new ReinsError(
+      "invalid",
+      `${cause} Give a file's path, a postgres:// URL, a server's URL or :memory:.`,
+    );
   }
-  const path = resolve(location);
+  const path = isFile(location) ? resolve(location) : location;
   const store = new SqlStore(path, async () => (await import("./sqlite.js")).connectSqlite(path));
   paths.set(store, path);
   return store;

@@ -64,6 +64,60 @@ const MIGRATIONS: ((dialect: Dialect) => string)[] = [
       PRIMARY KEY (run_id, token)
     );
     CREATE INDEX reins_vault_by_expiry ON reins_vault (expires_at);`,
+  ({ clustered }) => `
+    ALTER TABLE reins_runs ADD COLUMN key_id INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE reins_runs ADD COLUMN is_hosted INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE reins_runs ADD COLUMN wake_at BIGINT;
+    ALTER TABLE reins_runs ADD COLUMN is_unindexed INTEGER NOT NULL DEFAULT 1;
+    CREATE INDEX reins_runs_waiting ON reins_runs (id) WHERE waiting <> '[]';
+    CREATE INDEX reins_runs_waking ON reins_runs (wake_at) WHERE wake_at IS NOT NULL;
+    CREATE INDEX reins_runs_unindexed ON reins_runs (id) WHERE is_unindexed = 1;
+    CREATE TABLE reins_changes (seq INTEGER PRIMARY KEY, body TEXT NOT NULL);
+    CREATE TABLE reins_sessions (
+      hash TEXT PRIMARY KEY,
+      key_hash TEXT NOT NULL,
+      is_link INTEGER NOT NULL,
+      expires_at BIGINT NOT NULL
+    );
+    CREATE TABLE reins_notices (
+      item_id TEXT PRIMARY KEY,
+      attempts INTEGER NOT NULL,
+      due_at BIGINT NOT NULL
+    );
+    CREATE TABLE reins_summaries (
+      run_id TEXT PRIMARY KEY,
+      position TEXT NOT NULL,
+      agent TEXT NOT NULL,
+      status TEXT NOT NULL,
+      length INTEGER NOT NULL,
+      body TEXT NOT NULL
+    );
+    CREATE INDEX reins_summaries_in_order ON reins_summaries (position);
+    CREATE INDEX reins_summaries_by_agent ON reins_summaries (agent, position);
+    CREATE INDEX reins_summaries_by_status ON reins_summaries (status, position);
+    CREATE TABLE reins_audit (
+      position TEXT PRIMARY KEY,
+      run_id TEXT NOT NULL,
+      agent TEXT NOT NULL,
+      control TEXT NOT NULL,
+      decision TEXT NOT NULL,
+      tool TEXT NOT NULL,
+      actor TEXT NOT NULL,
+      body TEXT NOT NULL
+    );
+    CREATE INDEX reins_audit_by_run ON reins_audit (run_id, position);
+    CREATE INDEX reins_audit_by_agent ON reins_audit (agent, position);
+    CREATE INDEX reins_audit_by_control ON reins_audit (control, position);
+    CREATE INDEX reins_audit_by_decision ON reins_audit (decision, position);
+    CREATE TABLE reins_tallies (
+      span INTEGER NOT NULL,
+      bucket BIGINT NOT NULL,
+      agent TEXT NOT NULL,
+      metric TEXT NOT NULL,
+      name TEXT NOT NULL,
+      amount DOUBLE PRECISION NOT NULL,
+      PRIMARY KEY (span, bucket, agent, metric, name)
+    ) ${clustered};`,
 ];
 
 export const FORMAT = MIGRATIONS.length;

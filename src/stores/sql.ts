@@ -48,6 +48,9 @@ export const INSERT_ENTRY =
 const RUN = "*, CASE WHEN lease_until > NOW_MS THEN 1 ELSE 0 END AS is_leased";
 const OWNED = "id = $1 AND epoch = $2 AND lease_until > 0";
 
+/** Mail wakes a hosted run in the commit that stores it, whatever process sends it. */
+const WAKE = "CASE WHEN is_hosted = 1 THEN NOW_MS END";
+
 const SPENT = `
   SELECT coalesce(sum(amount), 0) AS spent FROM reins_debits
   WHERE account = $1 AND call_key <> $2 AND made_at > NOW_MS - $3`;
@@ -78,13 +81,14 @@ export class SqlStore implements Store {
   }
 
   async claim(runId: string, leaseMs: number, create: boolean): Promise<Claim | undefined> {
-    const take = "epoch = reins_runs.epoch + 1, lease_until = NOW_MS + $2";
+    // A server's index finds new events by this mark, which costs an append nothing.
+    const take = "epoch = reins_runs.epoch + 1, lease_until = NOW_MS + $2, is_unindexed = 1";
     const sql = create
       ? `INSERT INTO reins_runs (id, epoch, lease_until, created_at, updated_at)
          VALUES ($1, 1, NOW_MS + $2, NOW_MS, NOW_MS)
          ON CONFLICT (id) DO UPDATE SET ${take} WHERE reins_runs.lease_until <= NOW_MS`
       : `UPDATE reins_runs SET ${take} WHERE id = $1 AND lease_until <= NOW_MS`;
-    const [won] = await this.#query(`${sql} RETURNING ${RUN}`, runId, leaseMs);
+    const [won] = await this.query(`${sql} RETURNING ${RUN}`, runId, leaseMs);
     const row = won ? toRunRow(won) : await this.run(runId);
     return row && { isWon: won !== undefined, row };
   }
@@ -142,7 +146,7 @@ export class SqlStore implements Store {
   }
 
   async spent(debit: Pick<Debit, "account" | "call" | "window">): Promise<number> {
-    return Number((await this.#query(SPENT, ...keyOf(debit)))[0]?.spent);
+    return Number((await this.query(SPENT, ...keyOf(debit)))[0]?.spent);
   }
 
   async seal(runId: string, entries: readonly Sealed[]): Promise<void> {
@@ -151,56 +155,57 @@ export class SqlStore implements Store {
     const inserts = entries.map(
       (entry): Statement => [sql, runId, entry.token, entry.body, entry.keepFor],
     );
-    await this.#query(SWEEP_VAULT);
+    await this.query(SWEEP_VAULT);
     await this.#use((driver) => driver.guarded(inserts, 0));
   }
 
   async sealed(runId: string, token: string): Promise<string | undefined> {
     const sql =
       "SELECT body FROM reins_vault WHERE run_id = $1 AND token = $2 AND expires_at > NOW_MS";
-    return (await this.#query(sql, runId, token))[0]?.body as string | undefined;
+    return (await this.query(sql, runId, token))[0]?.body as string | undefined;
   }
 
   async sweep(age: number): Promise<void> {
-    await this.#query(SWEEP_VAULT);
-    await this.#query("DELETE FROM reins_debits WHERE expires_at <= NOW_MS - $1", Math.ceil(age));
+    await this.query(SWEEP_VAULT);
+    await this.query("DELETE FROM reins_debits WHERE expires_at <= NOW_MS - $1", Math.ceil(age));
   }
 
   async renew(runId: string, epoch: number, leaseMs: number): Promise<Receipt | undefined> {
     const sql = `UPDATE reins_runs SET lease_until = NOW_MS + $3 WHERE ${OWNED} RETURNING inbox_length`;
-    return toReceipt(await this.#query(sql, runId, epoch, leaseMs));
+    return toReceipt(await this.query(sql, runId, epoch, leaseMs));
   }
 
   async release(runId: string, epoch: number): Promise<void> {
-    await this.#query(`UPDATE reins_runs SET lease_until = 0 WHERE ${OWNED}`, runId, epoch);
+    await this.query(`UPDATE reins_runs SET lease_until = 0 WHERE ${OWNED}`, runId, epoch);
   }
 
   async run(runId: string): Promise<RunRow | undefined> {
-    return (await this.#query(`SELECT ${RUN} FROM reins_runs WHERE id = $1`, runId)).map(
+    return (await this.query(`SELECT ${RUN} FROM reins_runs WHERE id = $1`, runId)).map(
       toRunRow,
     )[0];
   }
 
-  async list({ waiting, limit = 2 ** 31 - 1 }: RunFilter = {}): Promise<RunRow[]> {
-    const where = waiting ? "waiting <> '[]'" : "length > 0";
+  /** With `keyId`, only the runs that were started with that key of a server. */
+  async list({ waiting, limit = 2 ** 31 - 1 }: RunFilter = {}, keyId = -1): Promise<RunRow[]> {
+    const where = `${waiting ? "waiting <> '[]'" : "length > 0"} AND $2 IN (key_id, -1)`;
     const sql = `SELECT ${RUN} FROM reins_runs WHERE ${where} ORDER BY updated_at DESC, id DESC LIMIT $1`;
-    return (await this.#query(sql, limit)).map(toRunRow);
+    return (await this.query(sql, limit, keyId)).map(toRunRow);
   }
 
   async entries(runId: string, after: number): Promise<Entry[]> {
     const sql =
       "SELECT seq, body, hash FROM reins_events WHERE run_id = $1 AND seq > $2 ORDER BY seq";
-    return (await this.#query(sql, runId, after)) as unknown as Entry[];
+    return (await this.query(sql, runId, after)) as unknown as Entry[];
   }
 
   async blob(hash: string): Promise<string | undefined> {
-    const [row] = await this.#query("SELECT body FROM reins_blobs WHERE hash = $1", hash);
+    const [row] = await this.query("SELECT body FROM reins_blobs WHERE hash = $1", hash);
     return row?.body as string | undefined;
   }
 
   async post(runId: string, { key, body }: Letter): Promise<boolean> {
     const count = "(SELECT count(*) FROM reins_inbox WHERE run_id = $1)";
-    const [, posted = []] = await this.#guarded([
+    const [, posted = []] = await this.guarded([
       // Locks the run, so that letters get their positions one at a time.
       ["UPDATE reins_runs SET inbox_length = inbox_length WHERE id = $1 RETURNING id", runId],
       [
@@ -210,25 +215,31 @@ export class SqlStore implements Store {
         key,
         body,
       ],
-      [`UPDATE reins_runs SET inbox_length = ${count} WHERE id = $1`, runId],
+      [`UPDATE reins_runs SET inbox_length = ${count}, wake_at = ${WAKE} WHERE id = $1`, runId],
     ]);
     return posted.length > 0;
   }
 
   async inbox(runId: string): Promise<Letter[]> {
     const sql = "SELECT key, body FROM reins_inbox WHERE run_id = $1 ORDER BY position";
-    return (await this.#query(sql, runId)) as unknown as Letter[];
+    return (await this.query(sql, runId)) as unknown as Letter[];
   }
 
-  async remove({ id, head, inboxLength }: RunRow): Promise<boolean> {
-    const used = await this.#query("SELECT hash FROM reins_run_blobs WHERE run_id = $1", id);
+  async remove({
+    id,
+    head,
+    inboxLength,
+  }: Pick<RunRow, "id" | "head" | "inboxLength">): Promise<boolean> {
+    const used = await this.query("SELECT hash FROM reins_run_blobs WHERE run_id = $1", id);
     const unchanged = "id = $1 AND head = $2 AND inbox_length = $3 AND lease_until <= NOW_MS";
     const unused = "hash = $1 AND NOT EXISTS (SELECT 1 FROM reins_run_blobs WHERE hash = $1)";
-    const [removed = []] = await this.#guarded([
+    const [removed = []] = await this.guarded([
       [`DELETE FROM reins_runs WHERE ${unchanged} RETURNING id`, id, head, inboxLength],
       ["DELETE FROM reins_events WHERE run_id = $1", id],
       ["DELETE FROM reins_inbox WHERE run_id = $1", id],
       ["DELETE FROM reins_vault WHERE run_id = $1", id],
+      ["DELETE FROM reins_summaries WHERE run_id = $1", id],
+      ["DELETE FROM reins_audit WHERE run_id = $1", id],
       ["DELETE FROM reins_run_blobs WHERE run_id = $1", id],
       ...used.map(({ hash }): Statement => [`DELETE FROM reins_blobs WHERE ${unused}`, `${hash}`]),
     ]);
@@ -241,11 +252,13 @@ export class SqlStore implements Store {
     await driver?.close();
   }
 
-  #query(...statement: Statement): Promise<Row[]> {
+  /** This and `guarded` also serve a server, whose own tables are in the same database. */
+  query(...statement: Statement): Promise<Row[]> {
     return this.#use((driver) => driver.query(...statement));
   }
 
-  #guarded(statements: Statement[]): Promise<Row[][]> {
+  /** Runs the statements atomically, or only the first if that returns no row. */
+  guarded(statements: Statement[]): Promise<Row[][]> {
     return this.#use((driver) => driver.guarded(statements, 1));
   }
 

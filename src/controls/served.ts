@@ -1,0 +1,119 @@
+import { invalid, type Problem, ReinsError } from "../base/errors.js";
+import { canonical, isObject, type JsonObject } from "../base/json.js";
+import { parseSource, partOf, type Source } from "../base/source.js";
+import { type ControlGroup, ControlSet } from "./control-set.js";
+import { loadControls } from "./load.js";
+import type { Rule } from "./rule.js";
+import type { Actor } from "./types.js";
+
+// Controls that come from a server. Both ends load them here, so an agent need not trust the server.
+
+/** A controls file with one control in it. */
+export interface ServedControl {
+  readonly source: Source;
+  readonly group: ControlGroup;
+  readonly rule: Rule;
+}
+
+/** What a server has for one agent. */
+export interface Supply {
+  readonly controls: readonly ServedControl[];
+  /** Why the agent must stop before its next action. */
+  readonly halt?: "paused" | "interrupted";
+  /** Whom the agent's key acts for, whatever its holder says. */
+  readonly actor?: Actor;
+}
+
+export interface Feed {
+  /** A new object after each change. Undefined until `open` has succeeded. */
+  readonly current: Supply | undefined;
+  open(): Promise<void>;
+  /** It can be opened again. */
+  close(): void;
+}
+
+/** The actor that a key carries stands, scopes and all. To name somebody else is a mistake. */
+export function actorUnder(
+  carried: Actor | undefined,
+  given: Actor | undefined,
+): Actor | undefined {
+  if (!carried || !given || carried.id === given.id) return carried ?? given;
+  const cause = `This key acts for "${carried.id}", and cannot act for "${given.id}".`;
+  throw new ReinsError("conflict", `${cause} Name no actor, or use another key.`);
+}
+
+export function pauseOf(agent: string): string {
+  return `The agent "${agent}" is paused on the server. An admin can let it go on.`;
+}
+
+/** Throws every problem that `text` has. `file` is what they call it. */
+export function loadServed(text: string, file: string): ServedControl {
+  return compile(parseSource(text, file));
+}
+
+function compile(source: Source): ServedControl {
+  const problems = faultsIn(source);
+  if (problems.length > 0) throw invalid(problems);
+  const [loaded] = loadControls(source).groups as [ControlGroup];
+  const rule = { ...(loaded.rules[0] as Rule), isServed: true };
+  const group = { ...loaded, rules: [rule] };
+  return { source, rule, group: rule.mode === "enforce" ? group : withoutFailed(group) };
+}
+
+function faultsIn(source: Source): Problem[] {
+  const { controls } = Object(source.value);
+  if (!Array.isArray(controls) || controls.length !== 1 || !isObject(controls[0])) {
+    const mend = 'Write "controls:", and under it a list of that one control.';
+    return [source.problem(["controls"], `A server keeps each control by itself. ${mend}`)];
+  }
+  const local = [
+    ...["include", "functions"].filter((key) => key in Object(source.value)).map((key) => [key]),
+    ...["run", "cwd", "env"].filter((key) => key in controls[0]).map((key) => ["controls", 0, key]),
+  ];
+  const cause = "cannot come from a server, which may not make an agent read a file or run code";
+  return local.map((path) =>
+    source.problem(path, `"${path.at(-1)}" ${cause}. Keep this control in a local file.`),
+  );
+}
+
+function withoutFailed(group: ControlGroup): ControlGroup {
+  const { failed: _dropped, ...record } = group.record as JsonObject;
+  return { ...group, failed: undefined, record };
+}
+
+/**
+ * An agent's own controls with a server's, which can add to them and take nothing away. So the
+ * server's rewrite first, share no name (which would share a budget), and do not say what counts as
+ * a failure (which would refund one).
+ */
+export function combine(own: ControlSet, served: readonly ServedControl[]): ControlSet {
+  const isServed = ({ rules }: ControlGroup): boolean => rules.some((rule) => rule.isServed);
+  const inherited = own.groups.filter(isServed);
+  const local = own.groups.filter((group) => !isServed(group));
+  const namesIn = (groups: ControlGroup[]): Set<string> =>
+    new Set(groups.flatMap(({ rules }) => rules.map(({ name }) => name)));
+  const [taken, known] = [namesIn(local), namesIn(inherited)];
+  const added = served
+    .map((control) => withFreeName(control, taken))
+    .filter(({ rule }) => !known.has(rule.name));
+  const failures = new Set(local.map(({ record }) => canonical(Object(record).failed)));
+  const groups = added.map(({ group }) => {
+    if (!group.failed) return group;
+    const failed = canonical(Object(group.record).failed);
+    if (failures.has(failed)) return withoutFailed(group);
+    failures.add(failed);
+    if (taken.size === 0) return group;
+    const cause = `The server's "failed" (${failed}) is ignored, since this agent has controls of its own.`;
+    process.emitWarning(`${cause} Copy it into those.`, "ReinsWarning");
+    return withoutFailed(group);
+  });
+  return new ControlSet([...groups, ...inherited, ...local]);
+}
+
+function withFreeName(control: ServedControl, taken: ReadonlySet<string>): ServedControl {
+  const { source, rule } = control;
+  if (!taken.has(rule.name)) return control;
+  const renamed = { ...Object(rule.source.value), name: `server:${rule.name}` };
+  const document = { ...Object(source.value), controls: [renamed] };
+  return withFreeName(compile(partOf(source, [], document)), taken);
+}
