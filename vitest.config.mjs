@@ -20,7 +20,7 @@ export default defineConfig({
   resolve: {
     alias: [
       { find: /^reins$/, replacement: at("src/index.ts") },
-      { find: /^reins\/testing$/, replacement: at("src/testing/index.ts") },
+      { find: /^reins\/(testing|server)$/, replacement: at("src/$1/index.ts") },
     ],
   },
   test: {

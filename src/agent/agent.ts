@@ -13,7 +13,7 @@ import type { Outcome } from "../journal/outcome.js";
 import { findRun } from "../journal/read.js";
 import type { Store } from "../journal/store.js";
 import { type ReplayReport, replay } from "../lab/replay.js";
-import { cancel, decide, type PendingItem, pendingItems } from "../run/decide.js";
+import { cancel, decide, type PendingItem, pendingItems, settlement } from "../run/decide.js";
 import { type DriveRequest, drive } from "../run/drive.js";
 import { defaultLocation, openStore } from "../stores/open.js";
 import { type Blueprint, serverOf } from "./draft.js";
@@ -187,11 +187,7 @@ function assemble(
         answer === "not_run" ? { notRun: true } : answer,
         "answer",
       );
-      const found =
-        result === undefined
-          ? ({ answer: "not_run" } as const)
-          : ({ answer: "landed", result } as const);
-      return decide(store, id, { ...found, via: "person" }, actor);
+      return decide(store, id, settlement(result), actor);
     },
     cancel: async (id, options = {}) => cancel(store, runId(id), checked(reasonShape, options)),
     async close() {

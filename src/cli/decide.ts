@@ -1,10 +1,11 @@
 import { checked } from "../agent/agent.js";
 import { ReinsError } from "../base/errors.js";
 import type { JsonObject } from "../base/json.js";
+import { actorUnder } from "../controls/served.js";
 import { jsonObject } from "../controls/shapes.js";
 import type { WaitingItem } from "../journal/outcome.js";
 import { type Answer, cancel as cancelRun, decide, pendingItems } from "../run/decide.js";
-import { decider, type Invocation, jsonFlag } from "./invocation.js";
+import { actorFlag, decider, type Invocation, jsonFlag } from "./invocation.js";
 import { oneLine, quoted } from "./terminal.js";
 
 export function argsFlag(text: string): JsonObject {
@@ -93,8 +94,9 @@ async function answer(
   given: Answer,
   flags: DecideFlags,
 ): Promise<number> {
-  const actor = decider(flags.actor);
-  const item = await decide(invocation.store(), id, given, actor);
+  const store = invocation.store();
+  const actor = actorUnder(await store.actor?.(), actorFlag(flags.actor)) ?? decider(undefined);
+  const item = await decide(store, id, given, actor);
   invocation.terminal.result({ ...item, ...given, args: item.args, actor }, () => {
     const what = "via" in given ? "settled" : given.answer;
     invocation.terminal.say(

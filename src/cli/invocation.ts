@@ -1,20 +1,29 @@
 import { existsSync } from "node:fs";
 import { userInfo } from "node:os";
 import { checked } from "../agent/agent.js";
+import type { ModelChoice } from "../agent/file.js";
 import type { Loader } from "../agent/loader.js";
 import { messageOf, ReinsError } from "../base/errors.js";
 import { type Json, parseExactly } from "../base/json.js";
+import { isServerUrl } from "../base/paths.js";
 import { actorShape } from "../controls/shapes.js";
 import type { Actor } from "../controls/types.js";
 import type { Store } from "../journal/store.js";
 import type { Plan } from "../run/run.js";
-import { defaultLocation, isFile, openStore } from "../stores/open.js";
+import { defaultLocation, isFile, openDatabase, openStore } from "../stores/open.js";
+import type { SqlStore } from "../stores/sql.js";
 import { quoted, type Terminal, visible } from "./terminal.js";
+
+interface StoreNeeds {
+  create?: boolean;
+  mustExist?: boolean;
+  serverKey?: string;
+}
 
 /** What every command is given. */
 export class Invocation {
   readonly terminal: Terminal;
-  readonly #db: string | undefined;
+  #db: string | undefined;
   #store: Store | undefined;
   #loader: Loader | undefined;
 
@@ -23,21 +32,39 @@ export class Invocation {
     this.#db = db;
   }
 
+  get location(): string {
+    return this.#db ?? defaultLocation();
+  }
+
+  /** Makes the server that an agent takes its controls from the store, unless another is named. */
+  prefer(server: string | undefined): void {
+    if (!process.env.REINS_DB) this.#db ??= server;
+  }
+
+  /** For a server's settings, which only a database holds. */
+  database({ create }: { create: boolean }): SqlStore {
+    const { location } = this;
+    if (!create && isFile(location) && !existsSync(location)) throw absence(location);
+    const database = openDatabase(location);
+    this.#store = database;
+    return database;
+  }
+
   /** Only starting a run makes a database file. For all else, a missing one reads as empty. */
-  store({ create = false, mustExist = false } = {}): Store {
-    const location = this.#db ?? defaultLocation();
+  store({ create = false, mustExist = false, serverKey }: StoreNeeds = {}): Store {
+    const { location } = this;
     const isAbsent = !create && location !== "" && isFile(location) && !existsSync(location);
-    const absence = `There is no database at ${location}.`;
-    if (isAbsent && mustExist)
-      throw new ReinsError("not_found", `${absence} Check --db or REINS_DB.`);
-    if (isAbsent && !this.#store) process.stderr.write(`${visible(absence)}\n`);
-    this.#store ??= openStore(isAbsent ? ":memory:" : location);
+    if (isAbsent && mustExist) throw absence(location);
+    if (isAbsent && !this.#store)
+      process.stderr.write(`${visible(`There is no database at ${location}.`)}\n`);
+    this.#store ??= openStore(isAbsent ? ":memory:" : location, { serverKey });
     return this.#store;
   }
 
-  /** A command to paste. A URL may hold a password, so it is left for the reader to fill in. */
+  /** A command to paste. A database's URL may hold a password, so it is left for the reader to fill in. */
   command(...words: string[]): string {
-    const db = this.#db === undefined ? [] : ["--db", isFile(this.#db) ? quoted(this.#db) : "URL"];
+    const isPlain = isFile(this.location) || isServerUrl(this.location);
+    const db = this.#db === undefined ? [] : ["--db", isPlain ? quoted(this.#db) : "URL"];
     return ["reins", ...words, ...db].join(" ");
   }
 
@@ -51,6 +78,18 @@ export class Invocation {
     await this.#loader?.close();
     await this.#store?.close();
   }
+}
+
+function absence(location: string): ReinsError {
+  return new ReinsError(
+    "not_found",
+    `There is no database at ${location}. Check --db or REINS_DB.`,
+  );
+}
+
+export function modelFromEnvironment(): ModelChoice {
+  const { REINS_MODEL, REINS_BASE_URL } = process.env;
+  return { model: REINS_MODEL || undefined, baseUrl: REINS_BASE_URL || undefined };
 }
 
 export function jsonFlag(flag: string, text: string, example: string): Json {

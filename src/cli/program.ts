@@ -1,14 +1,17 @@
-import { createRequire } from "node:module";
-import { Command, CommanderError } from "commander";
+import { Command, CommanderError, Option } from "commander";
 import { messageOf, ReinsError } from "../base/errors.js";
 import { maskSecrets } from "../base/secrets.js";
+import { VERSION } from "../base/version.js";
+import { DEFAULT_PORT } from "../remote/connection.js";
 import { backtest } from "./backtest.js";
 import { check } from "./check.js";
 import { approvals, approve, cancel, reject, settle } from "./decide.js";
 import { init } from "./init.js";
 import { replay, runs, show } from "./inspect.js";
 import { Invocation } from "./invocation.js";
+import * as keys from "./keys.js";
 import { resume, run } from "./run.js";
+import { serve } from "./serve.js";
 import { Terminal, visible } from "./terminal.js";
 import { prune, verify } from "./upkeep.js";
 
@@ -24,19 +27,24 @@ export async function main(argv: string[]): Promise<number> {
   let exitCode = 0;
   const program = new Command("reins")
     .description("Runs AI agents behind one gate, with a journal of every step.")
-    .version(createRequire(import.meta.url)("../../package.json").version)
+    .version(VERSION)
     .option("--json", "print one JSON value on stdout, and all else on stderr")
     .option(
       "--db <path|url>",
-      "a SQLite file or a postgres:// URL (default: REINS_DB, or .reins/reins.db)",
+      "a SQLite file, a postgres:// URL or a server's URL (default: REINS_DB, or .reins/reins.db)",
     )
     .configureHelp({ showGlobalOptions: true })
     .configureOutput({ outputError: (text, write) => write(visible(maskSecrets(text))) })
     .showHelpAfterError("Add --help for the usage.")
     .exitOverride();
-  const command = (usage: string, description: string, handler: Handler): Command =>
-    program
-      .command(usage)
+  const command = (
+    usage: string,
+    description: string,
+    handler: Handler,
+    parent = program,
+  ): Command =>
+    parent
+      .command(usage, { isDefault: usage === "list" })
       .description(description)
       .action(async (...args) => {
         const { json = false, db } = program.opts();
@@ -101,12 +109,61 @@ export async function main(argv: string[]): Promise<number> {
     .option("--dry-run", "list them and delete nothing")
     .option("--force", "delete the named runs even if they are unfinished or damaged");
 
+  command("serve [agents...]", "start the control plane and dashboard, hosting these agents", serve)
+    .option("--port <number>", `0 takes any that is free (default: ${DEFAULT_PORT})`)
+    .option("--host <address>", "where to listen (default: 127.0.0.1)")
+    .option("--origin <url>", "an address at which it is reached by name; repeat for more", collect)
+    .option("--webhook <url>", "told of each waiting call, signed with REINS_WEBHOOK_SECRET")
+    .option("--rate-limit <count>", "requests a second for each key (default: 1000)")
+    .option("--body-limit <bytes>", "the largest request (default: 8388608)")
+    .option("--grace <duration>", "how long a shutdown waits for calls under way (default: 10s)")
+    .option("--model <name>", "for every hosted agent (default: REINS_MODEL)")
+    .option("--base-url <url>", "the model's server (default: REINS_BASE_URL)");
+
+  const ofKeys = program.command("keys").description("manage a server's keys");
+  command("list", "list the keys", keys.list, ofKeys);
+  command("create <name>", "make a key, and show it once", keys.create, ofKeys)
+    .addOption(new Option("--role <role>").choices(["agent", "approver", "admin"]).default("agent"))
+    .option("--actor <json>", 'whom it acts for: {"id":"u1","scopes":[...]}')
+    .option("--group <name>", "also give its agents this group's controls");
+  command("rotate <name>", "replace a key's secret; it keeps its runs", keys.rotate, ofKeys);
+  command("revoke <name>", "end a key", keys.revoke, ofKeys);
+  command(
+    "link [name]",
+    "make a link that signs a browser in (default: as an admin)",
+    keys.link,
+    ofKeys,
+  ).option("--url <url>", "the server's address, if --db is its database");
+
+  const ofControls = program.command("controls").description("keep a server's controls in git");
+  // Comparing texts takes a library that no other command should wait for.
+  const syncing = (usage: string, description: string): Command => {
+    const name = usage.split(" ")[0] as "list" | "push" | "pull" | "diff";
+    const handler: Handler = async (invocation, ...args) =>
+      ((await import("./controls.js"))[name] as Handler)(invocation, ...args);
+    return command(usage, description, handler, ofControls);
+  };
+  syncing("list", "list the server's controls");
+  syncing("push [path]", "save a file's or a folder's controls on the server (default: controls)")
+    .option("--note <text>", "for the history")
+    .option("--prune", "also delete those that the folder had, and has no longer")
+    .option("--force", "overwrite changes made on the server");
+  syncing("pull [folder]", "write the server's controls, one to a file (default: controls)").option(
+    "--force",
+    "overwrite changes made here",
+  );
+  syncing("diff [path]", "show how the two sides differ, and exit 1 if they do");
+
   try {
     await program.parseAsync(argv, { from: "user" });
     return exitCode;
   } catch (error) {
     return report(error, program.opts().json === true);
   }
+}
+
+function collect(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
 }
 
 function report(error: unknown, isJson: boolean): number {

@@ -1,5 +1,5 @@
 import { checked, requestFor } from "../agent/agent.js";
-import { type Household, modelOf } from "../agent/draft.js";
+import { type Household, modelOf, serverOf } from "../agent/draft.js";
 import { type ModelChoice, readAgentFile } from "../agent/file.js";
 import { loaderFor } from "../agent/loader.js";
 import { listenerFor } from "../agent/stream.js";
@@ -9,7 +9,7 @@ import { maskSecrets } from "../base/secrets.js";
 import { identifier, jsonObject } from "../controls/shapes.js";
 import type { RunEvent } from "../journal/events.js";
 import { checkIsRoot } from "../journal/family.js";
-import type { Outcome } from "../journal/outcome.js";
+import { isHalted, type Outcome } from "../journal/outcome.js";
 import { readRun } from "../journal/read.js";
 import { misfits } from "../lab/fit.js";
 import { recordTo } from "../models/recording.js";
@@ -17,7 +17,7 @@ import { type DriveRequest, drive, screened } from "../run/drive.js";
 import type { Plan } from "../run/run.js";
 import { askAtTerminal } from "./ask.js";
 import { describeWaiting } from "./decide.js";
-import { actorFlag, type Invocation, jsonFlag } from "./invocation.js";
+import { actorFlag, type Invocation, jsonFlag, modelFromEnvironment } from "./invocation.js";
 import { quoted } from "./terminal.js";
 import { Timeline } from "./timeline.js";
 
@@ -97,16 +97,16 @@ function planFor(
   invocation: Invocation,
   file: string,
   flags: RunFlags,
-  recorded: ModelChoice = {},
+  recorded?: ModelChoice,
 ): Promise<Plan> {
-  const { REINS_MODEL, REINS_BASE_URL } = process.env;
-  const environment = { model: REINS_MODEL || undefined, baseUrl: REINS_BASE_URL || undefined };
-  const blueprint = readAgentFile(file, [flags, environment, recorded]);
+  const blueprint = readAgentFile(file, [flags, modelFromEnvironment(), recorded ?? {}]);
+  // A resume has found its run already, in the store that it must go on with.
+  if (!recorded) invocation.prefer(serverOf(blueprint));
   const recording: Household["modelOf"] = (named) =>
     flags.record !== undefined && named === blueprint
       ? recordTo(flags.record, modelOf(named))
       : modelOf(named);
-  const store = invocation.store({ create: true });
+  const store = invocation.store({ create: true, serverKey: blueprint.definition.serverKey });
   return invocation.plan(loaderFor(blueprint, { store, modelOf: recording }));
 }
 
@@ -169,7 +169,7 @@ async function watch(
 export function sayWhatNext(invocation: Invocation, outcome: Outcome): void {
   const { terminal } = invocation;
   for (const item of outcome.waiting ?? []) describeWaiting(invocation, item);
-  if (["waiting", "limit", "failed"].includes(outcome.status) || outcome.reason === "interrupted") {
+  if (["waiting", "limit", "failed"].includes(outcome.status) || isHalted(outcome)) {
     terminal.say(`\nTo go on: ${invocation.command("resume", quoted(outcome.runId))}`, "dim");
   }
 }

@@ -52,7 +52,7 @@ export function loadServed(text: string, file: string): ServedControl {
 }
 
 function compile(source: Source): ServedControl {
-  const problems = faultsIn(source);
+  const problems = faultsOfServed(source);
   if (problems.length > 0) throw invalid(problems);
   const [loaded] = loadControls(source).groups as [ControlGroup];
   const rule = { ...(loaded.rules[0] as Rule), isServed: true };
@@ -60,7 +60,8 @@ function compile(source: Source): ServedControl {
   return { source, rule, group: rule.mode === "enforce" ? group : withoutFailed(group) };
 }
 
-function faultsIn(source: Source): Problem[] {
+/** What a controls file may have, and a server's control may not. */
+export function faultsOfServed(source: Source): Problem[] {
   const { controls } = Object(source.value);
   if (!Array.isArray(controls) || controls.length !== 1 || !isObject(controls[0])) {
     const mend = 'Write "controls:", and under it a list of that one control.';

@@ -40,7 +40,7 @@ export async function checkStep(
     history,
     foreign: options.foreign,
     consult: (question, asker) =>
-      answerFrom(step, question) ?? (options.consult ?? unanswered)(question, asker),
+      answerFrom(step, question) ?? (options.consult ?? asInTest)(question, asker),
     reply: () => ({ text, calls: tool === undefined ? [] : [{ tool, args }] }),
     now: step.now === undefined ? Date.now() : instantIn(partOf(source, ["now"], step.now)),
   };
@@ -79,13 +79,17 @@ function answerFrom(step: ParsedStep, question: Question): Promise<Json> | undef
   return Promise.resolve(question.kind === "lookup" ? given : finding);
 }
 
-async function unanswered(question: Question): Promise<Json> {
-  if (question.kind === "budget") return 0;
+/** A test starts with nothing spent. */
+async function asInTest(question: Question): Promise<Json> {
+  return question.kind === "budget" ? 0 : unanswered(question);
+}
+
+/** For a gate that has nobody to ask. */
+export async function unanswered(question: Question): Promise<Json> {
   const wanted =
     question.kind === "lookup"
       ? `lookup: { ${question.name}: ... }`
-      : question.kind === "run"
-        ? "run: pass or fail"
-        : "judge: yes or no";
+      : ({ run: "run: pass or fail", budget: "spent: NUMBER" }[question.kind as string] ??
+        "judge: yes or no");
   throw new Error(`the step must say "${wanted}"`);
 }

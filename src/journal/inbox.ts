@@ -23,7 +23,7 @@ export type Mail =
   | { type: "cancel"; key: string; actor?: Actor; reason?: string };
 
 /** A key can be written once, which is what makes the first decision on an item the only one. */
-export function keyOf(mail: Mail): string {
+function keyOf(mail: Mail): string {
   if (mail.type === "message") return `message:${mail.messageId}`;
   return mail.type === "cancel" ? `cancel:${mail.key}` : `resolution:${mail.id}`;
 }

@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type ErrorCode, messageOf, ReinsError } from "../base/errors.js";
-import { tryParse } from "../base/json.js";
 import { sentence } from "../base/words.js";
+
+export const DEFAULT_PORT = 7346;
 
 /** The longest that a server may be away before a request gives up. */
 const PATIENCE = 3000;
@@ -16,7 +17,7 @@ export class Connection {
   constructor(location: string, key: string | undefined = process.env.REINS_API_KEY) {
     const url = URL.parse(location);
     if (!url || url.username || url.password || url.search || url.hash) {
-      const cause = "A server's URL is its address alone, such as http://127.0.0.1:7346.";
+      const cause = `A server's URL is its address alone, such as http://127.0.0.1:${DEFAULT_PORT}.`;
       throw new ReinsError("invalid", `${cause} Its key goes in REINS_API_KEY.`);
     }
     this.url = url.href.replace(/\/+$/, "");
@@ -70,11 +71,19 @@ export function unreachable(url: string, error: unknown): ReinsError {
   });
 }
 
+function parsed(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
 const CODES: ErrorCode[] = ["invalid", "not_found", "conflict", "busy", "damaged"];
 
 /** The value of a success, or the server's own error. */
 export function replyIn<Reply>(url: string, status: number, text: string): Reply {
-  const value = tryParse(text);
+  const value = parsed(text);
   if (status < 300 && value !== undefined) return value as Reply;
   const { code, message, problems } = Object(Object(value).error);
   if (typeof message !== "string") {

@@ -109,7 +109,9 @@ export class RemoteFeed implements Feed {
     const { statusCode = 0, headers } = response;
     if (statusCode !== 200 || !headers["content-type"]?.startsWith("text/event-stream"))
       replyIn(this.#connection.url, Math.max(statusCode, 300), await textOf(response));
-    const parser = createParser({ onEvent: ({ data }) => onMessage(data) });
+    const parser = createParser({
+      onEvent: ({ event, data }) => event === "controls" && onMessage(data),
+    });
     for await (const chunk of response.setEncoding("utf8")) parser.feed(chunk);
     throw new Error("it closed the stream");
   }

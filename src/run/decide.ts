@@ -13,7 +13,7 @@ import { leaseLength } from "../journal/lease.js";
 import { isExpired, type Outcome, type WaitingItem } from "../journal/outcome.js";
 import { findRun, fold, listedItems, readRun } from "../journal/read.js";
 import type { RunState } from "../journal/state.js";
-import type { Store } from "../journal/store.js";
+import type { RunRow, Store } from "../journal/store.js";
 import { cancellation } from "../journal/task.js";
 import { adopt, giveUpOn, noteReport } from "./adopt.js";
 import { markCrashed } from "./recover.js";
@@ -34,12 +34,7 @@ export async function pendingItems(store: Pick<Store, "list" | "inbox">): Promis
     // A sub-agent's items are listed with the run that has to be resumed.
     if (rootOf(row.id) !== row.id) continue;
     try {
-      const inbox = row.inboxLength > row.inboxRead ? await readInbox(store, row.id) : [];
-      const answered = inbox.flatMap((mail) => (mail.type === "resolution" ? mail.id : []));
-      for (const item of listedItems(row)) {
-        if (!answered.includes(item.id) && !isExpired(item))
-          items.push({ ...item, runId: row.id, agent: row.agent });
-      }
+      items.push(...(await pendingIn(store, row)));
     } catch (error) {
       if (!(error instanceof ReinsError) || error.code !== "damaged") throw error;
       process.emitWarning(error.message, "ReinsWarning");
@@ -48,11 +43,26 @@ export async function pendingItems(store: Pick<Store, "list" | "inbox">): Promis
   return items;
 }
 
+export async function pendingIn(store: Pick<Store, "inbox">, row: RunRow): Promise<PendingItem[]> {
+  const inbox = row.inboxLength > row.inboxRead ? await readInbox(store, row.id) : [];
+  const answered = inbox.flatMap((mail) => (mail.type === "resolution" ? mail.id : []));
+  return listedItems(row)
+    .filter((item) => !answered.includes(item.id) && !isExpired(item))
+    .map((item) => ({ ...item, runId: row.id, agent: row.agent }));
+}
+
 export type Answer =
   | { answer: "approved"; args?: JsonObject }
   | { answer: "rejected"; reason?: string }
   | { answer: "landed"; result: Json; via: "person" }
   | { answer: "not_run"; via: "person" };
+
+/** With no result, the call did not run. */
+export function settlement(result: Json | undefined): Answer {
+  return result === undefined
+    ? { answer: "not_run", via: "person" }
+    : { answer: "landed", result, via: "person" };
+}
 
 /** Stores the one answer to a waiting item. It does not resume the run. */
 export async function decide(

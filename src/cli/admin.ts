@@ -1,0 +1,34 @@
+import { isServerUrl } from "../base/paths.js";
+import { Connection } from "../remote/connection.js";
+import type { Request } from "../server/route.js";
+import { decider, type Invocation } from "./invocation.js";
+
+/** Asks a route, named as in the OpenAPI document. `name` fills the one gap in its path. */
+export type Admin = <Reply>(
+  line: string,
+  given?: { name?: string; body?: object },
+) => Promise<Reply>;
+
+/** The server's routes: over HTTP for a server's URL, and in this process for a database. */
+export async function adminOf(invocation: Invocation, { create = false } = {}): Promise<Admin> {
+  if (isServerUrl(invocation.location)) {
+    const connection = new Connection(invocation.location);
+    return (line, { name = "", body } = {}) => {
+      const [method = "", path = ""] = line.split(" ");
+      return connection.request(method, path.replace("{name}", encodeURIComponent(name)), { body });
+    };
+  }
+  const [{ perform }, { ROUTES }, { Plane }] = await Promise.all([
+    import("../server/app.js"),
+    import("../server/routes.js"),
+    import("../plane/plane.js"),
+  ]);
+  const plane = new Plane(invocation.database({ create }), { log: console.error });
+  const key = { id: 0, name: decider(undefined).id, role: "admin" };
+  return async (line, { name, body = {} } = {}) => {
+    const route = ROUTES.find(({ method, path }) => `${method} ${path}` === line);
+    if (!route) throw new Error(`there is no route ${line}`);
+    const params = name === undefined ? {} : { name };
+    return (await perform(route, { plane, key, params, query: {}, body } as Request)) as never;
+  };
+}

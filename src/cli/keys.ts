@@ -1,0 +1,76 @@
+import { ReinsError } from "../base/errors.js";
+import { isServerUrl } from "../base/paths.js";
+import { DEFAULT_PORT } from "../remote/connection.js";
+import type { KeyView, NewKey } from "../server/routes/keys.js";
+import { adminOf } from "./admin.js";
+import { actorFlag, type Invocation } from "./invocation.js";
+
+export async function list(invocation: Invocation): Promise<number> {
+  const { terminal } = invocation;
+  const keys = await (await adminOf(invocation))<KeyView[]>("GET /v1/keys");
+  const day = (at: number | undefined): string =>
+    at ? new Date(at).toISOString().slice(0, 10) : "";
+  terminal.result(keys, () =>
+    terminal.table(
+      ["NAME", "ROLE", "ACTOR", "GROUP", "MADE", "REVOKED"],
+      keys.map(({ name, role, actor, group = "", createdAt, revokedAt }) => [
+        name,
+        role,
+        actor ? [actor.id, ...(actor.scopes ?? [])].join(" ") : "",
+        group,
+        day(createdAt),
+        day(revokedAt),
+      ]),
+    ),
+  );
+  return 0;
+}
+
+function reveal({ terminal }: Invocation, made: NewKey): number {
+  terminal.result(made, () => {
+    // The key alone is on stdout, for KEY=$(reins keys create ...).
+    process.stderr.write(`The ${made.role} key "${made.name}", shown only this once:\n`);
+    terminal.say(made.key);
+  });
+  return 0;
+}
+
+export async function create(
+  invocation: Invocation,
+  name: string,
+  { role, actor, group }: { role: string; actor?: string; group?: string },
+): Promise<number> {
+  const body = { name, role, actor: actorFlag(actor), group };
+  const admin = await adminOf(invocation, { create: true });
+  return reveal(invocation, await admin("POST /v1/keys", { body }));
+}
+
+export async function rotate(invocation: Invocation, name: string): Promise<number> {
+  const admin = await adminOf(invocation);
+  return reveal(invocation, await admin("POST /v1/keys/{name}/rotate", { name }));
+}
+
+export async function revoke(invocation: Invocation, name: string): Promise<number> {
+  await (await adminOf(invocation))("DELETE /v1/keys/{name}", { name });
+  const { terminal } = invocation;
+  terminal.result({ name, revoked: true }, () => terminal.say(`The key "${name}" is revoked.`));
+  return 0;
+}
+
+export async function link(
+  invocation: Invocation,
+  given: string | undefined,
+  flags: { url?: string },
+): Promise<number> {
+  const { terminal, location } = invocation;
+  const { url = isServerUrl(location) ? location : `http://127.0.0.1:${DEFAULT_PORT}` } = flags;
+  const admin = await adminOf(invocation);
+  const keys = await admin<KeyView[]>("GET /v1/keys");
+  const name = given ?? keys.find(({ role, revokedAt }) => role === "admin" && !revokedAt)?.name;
+  if (name === undefined)
+    throw new ReinsError("not_found", 'There is no admin key yet. "reins serve" makes the first.');
+  const { path } = await admin<{ path: string }>("POST /v1/keys/{name}/link", { name });
+  const signInLink = url.replace(/\/+$/, "") + path;
+  terminal.result({ name, signInLink }, () => terminal.say(signInLink));
+  return 0;
+}

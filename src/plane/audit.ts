@@ -1,0 +1,97 @@
+import { z } from "zod";
+import type { JsonObject } from "../base/json.js";
+import { shorten } from "../base/words.js";
+import type { Stage } from "../controls/types.js";
+import type { Match, Verdict } from "../gate/verdict.js";
+import type { Statement } from "../stores/sql.js";
+import { asColumn, timePrefix } from "./pages.js";
+import { Tallies } from "./tallies.js";
+
+export const AUDIT_DECISIONS = [
+  ...["allow", "deny", "steer", "ask", "rewrite", "redact", "observe", "shadow", "error"],
+  ...["approved", "rejected", "expired", "settled", "cancelled"],
+] as const;
+
+/** What one control, the gate or a person said of one step. */
+export const auditEntryShape = z.object({
+  at: z.number(),
+  source: z.enum(["run", "check", "agent-control"]),
+  agent: z.string(),
+  runId: z.string().optional(),
+  seq: z.int().optional(),
+  actor: z.string().optional().describe("Whom the run acts for, or the person who decided"),
+  stage: z.enum(["input", "reply", "call", "result"]).optional(),
+  tool: z.string().optional(),
+  decision: z.enum(AUDIT_DECISIONS),
+  control: z.string().optional(),
+  message: z.string().optional(),
+  args: z.string().optional().describe("JSON, cut short past 4,000 characters"),
+});
+export type AuditEntry = z.output<typeof auditEntryShape>;
+
+/** Where and when a step was. */
+export type Occasion = Pick<AuditEntry, "at" | "source" | "agent" | "runId" | "seq" | "actor">;
+
+const LONGEST_TEXT = 4000;
+
+/** Entries and counts on their way to the database. */
+export class AuditBatch {
+  readonly tallies = new Tallies();
+  readonly #rows: Statement[] = [];
+
+  get size(): number {
+    return this.#rows.length + this.tallies.size;
+  }
+
+  /** `id` is of digits and letters, and tells apart the entries of one millisecond. */
+  add(id: string, entry: Omit<AuditEntry, "args"> & { args?: JsonObject }): void {
+    const { at, runId, agent, control, decision, tool, actor, message, args } = entry;
+    const body: AuditEntry = {
+      ...entry,
+      tool: tool && asColumn(tool),
+      message: message && shorten(`${message}`, LONGEST_TEXT),
+      args: args && shorten(JSON.stringify(args), LONGEST_TEXT),
+    };
+    this.#rows.push([
+      `INSERT INTO reins_audit (position, run_id, agent, control, decision, tool, actor, body)
+       VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT DO NOTHING`,
+      timePrefix(at) + id,
+      runId ?? "",
+      ...[agent, control, decision, tool, actor].map(asColumn),
+      JSON.stringify(body),
+    ]);
+  }
+
+  /** An entry for each control that had a say, and one for the verdict if none of them gave it. */
+  addVerdict(
+    id: string,
+    occasion: Occasion,
+    { stage, tool }: { stage: Stage; tool?: string },
+    verdict: Verdict,
+  ): void {
+    const { decision, matches = [], message, args, changes } = verdict;
+    // An approved call has been through the gate before, and its matches were entered then.
+    const news = verdict.approval ? [] : matches;
+    const said: Pick<AuditEntry, "decision" | "control" | "message">[] = news.map((match) => ({
+      decision: decisionOf(match),
+      control: match.control,
+      message: match.error ?? match.message,
+    }));
+    const isTold = said.some((entry) => entry.decision === decision);
+    if (!isTold && (decision !== "allow" || stage === "call")) said.push({ decision, message });
+    for (const [index, entry] of said.entries())
+      this.add(`${id}${index}`, { ...occasion, stage, tool, args, ...entry });
+
+    this.tallies.add(occasion, "decision", decision === "allow" && changes ? "rewrite" : decision);
+    for (const { control, error } of news)
+      this.tallies.add(occasion, error ? "error" : "match", control);
+  }
+
+  get statements(): Statement[] {
+    return [...this.#rows, ...this.tallies.statements];
+  }
+}
+
+function decisionOf({ error, shadow, verb }: Match): AuditEntry["decision"] {
+  return error ? "error" : shadow ? "shadow" : verb;
+}

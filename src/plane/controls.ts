@@ -1,0 +1,98 @@
+import { parseDocument } from "yaml";
+import { invalid, ReinsError } from "../base/errors.js";
+import type { Path } from "../base/json.js";
+import { parseShape } from "../base/shape.js";
+import { DEFAULT_FILE_BYTES, partOf } from "../base/source.js";
+import { suggest } from "../base/words.js";
+import { ControlSet } from "../controls/control-set.js";
+import { loadServed, type ServedControl } from "../controls/served.js";
+import { runControlTests, type TestReport } from "../lab/control-tests.js";
+import { limitsShape } from "../run/limits.js";
+import type { Catalog, StoredControl } from "./catalog.js";
+import { type ChangeBody, plainName } from "./changes.js";
+
+export const LIMITS = limitsShape.parse(undefined);
+
+/** Throws every problem that keeps `text` from being a server's control. It runs no tests. */
+export function loadDraft(text: string, file = "draft"): ServedControl {
+  if (Buffer.byteLength(text) > DEFAULT_FILE_BYTES)
+    throw invalid([{ message: `A control may have at most ${DEFAULT_FILE_BYTES} bytes.` }]);
+  const control = loadServed(text, file);
+  parseShape(plainName, partOf(control.rule.source, ["name"], control.rule.name));
+  return control;
+}
+
+export function testsOf({ group }: ServedControl): Promise<TestReport> {
+  return runControlTests(new ControlSet([group]), { agent: "", limits: LIMITS });
+}
+
+/** Only this makes the type that can be saved. */
+export interface Vetted {
+  readonly name: string;
+  readonly text: string;
+}
+
+/** Throws unless `text` loads and passes its own tests. */
+export async function vet(text: string, file?: string): Promise<Vetted> {
+  const control = loadDraft(text, file);
+  const { failures } = await testsOf(control);
+  if (failures.length > 0) throw invalid(failures);
+  return { name: control.rule.name, text };
+}
+
+/** `text` with some values set or, for undefined, removed. Comments and all else stay as they are. */
+export function edited(text: string, ...edits: [Path, unknown][]): string {
+  const document = parseDocument(text);
+  for (const [path, value] of edits) {
+    if (value === undefined) document.deleteIn(path);
+    else document.setIn(path, document.createNode(value));
+  }
+  return document.toString({ lineWidth: 0 });
+}
+
+export function controlNamed(
+  catalog: Catalog,
+  name: string,
+  { orDeleted = false } = {},
+): StoredControl {
+  const control = catalog.control(name);
+  if (control && (orDeleted || !control.isDeleted)) return control;
+  const names = catalog.liveControls.map((known) => known.name);
+  throw new ReinsError("not_found", `There is no control "${name}". ${suggest(name, names)}`);
+}
+
+/** `base` is the version that the change was made from, or 0 for a control thought not to exist. */
+export type Edit = { base: number; note?: string } & ({ save: Vetted } | { remove: string });
+
+/** Makes all the edits or none. One that changes nothing adds no version. */
+export function applyEdits(catalog: Catalog, author: string, edits: Edit[]): Promise<void> {
+  const names = edits.map((edit) => ("save" in edit ? edit.save.name : edit.remove));
+  const twice = names.find((name, index) => names.indexOf(name) !== index);
+  if (twice) throw new ReinsError("invalid", `"${twice}" is listed twice. Keep one.`);
+  return catalog.commit(author, () => {
+    let lastId = catalog.controls.size;
+    return edits.flatMap(({ base, note, ...edit }): ChangeBody[] => {
+      if ("remove" in edit) {
+        const control = controlNamed(catalog, edit.remove);
+        checkBase(control, base);
+        return [{ type: "control_deleted", id: control.id, name: control.name, note }];
+      }
+      const { name, text } = edit.save;
+      const control = catalog.control(name);
+      if (control && !control.isDeleted && control.text === text) return [];
+      if (control) checkBase(control, base);
+      else if (base !== 0) controlNamed(catalog, name);
+      return [{ type: "control_saved", id: control?.id ?? ++lastId, name, text, note }];
+    });
+  });
+}
+
+function checkBase({ name, version, latest, isDeleted }: StoredControl, base: number): void {
+  if (base === version || (isDeleted && base === 0)) return;
+  const what = `${isDeleted ? "deleted" : "saved"} by ${latest.author} at ${new Date(latest.at).toISOString()}`;
+  const cause =
+    base === 0
+      ? `There is already a control "${name}", ${what}.`
+      : `"${name}" was ${what}, after the version ${base} that you started from.`;
+  throw new ReinsError("conflict", `${cause} Start from its version ${version}.`);
+}

@@ -1,0 +1,66 @@
+import { ControlSet } from "../controls/control-set.js";
+import { combine, type Feed, type ServedControl, type Supply } from "../controls/served.js";
+import { Gate } from "../gate/gate.js";
+import type { Catalog, StoredControl } from "./catalog.js";
+import { LIMITS } from "./controls.js";
+
+/** What is in force for one agent, under one key's group, until the next change. */
+export interface Provision extends Supply {
+  readonly stored: readonly StoredControl[];
+}
+
+/** Agents' names come from outside, so the cache needs a bound. */
+const MOST_CACHED = 10_000;
+
+export class Supplies {
+  readonly #catalog: Catalog;
+  readonly #cached = new Map<string, Provision>();
+
+  constructor(catalog: Catalog) {
+    this.#catalog = catalog;
+    catalog.prependListener("change", () => this.#cached.clear());
+  }
+
+  for(agent: string, group: string | undefined): Provision {
+    const key = `${agent}\n${group ?? ""}`;
+    const known = this.#cached.get(key);
+    if (known) return known;
+    const stored = this.#catalog
+      .controlsFor(agent, group)
+      .filter(({ loaded }) => loaded.rule.mode !== "off");
+    const provision: Provision = {
+      stored,
+      controls: stored.map(({ loaded }) => loaded),
+      halt: this.#catalog.agents.get(agent)?.paused ? "paused" : undefined,
+    };
+    if (this.#cached.size >= MOST_CACHED) this.#cached.clear();
+    this.#cached.set(key, provision);
+    return provision;
+  }
+
+  /** For an agent in this process. `isStopping` halts it as a pause would. */
+  feed(agent: string, group: string | undefined, isStopping: () => boolean): Feed {
+    const read = (): Supply => {
+      const supply = this.for(agent, group);
+      return isStopping() ? { ...supply, halt: "interrupted" } : supply;
+    };
+    return {
+      get current() {
+        return read();
+      },
+      open: async () => {},
+      close() {},
+    };
+  }
+}
+
+/** A gate that knows no tools, for steps that come with their own facts. */
+export function gateOf(controls: readonly ServedControl[]): Gate {
+  return new Gate({
+    controls: combine(new ControlSet([]), controls),
+    registry: undefined,
+    allows: () => true,
+    limits: LIMITS,
+    repair: true,
+  });
+}

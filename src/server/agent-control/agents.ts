@@ -1,0 +1,222 @@
+import { z } from "zod";
+import { canonical, type JsonObject, toJson } from "../../base/json.js";
+import type { ChangeBody } from "../../plane/changes.js";
+import { ADMIN, ANY_ROLE, DRIVERS, type Request, route } from "../route.js";
+import {
+  agentAt,
+  controlAt,
+  highestFirst,
+  isForeign,
+  paged,
+  paging,
+  policyIdsOf,
+  reply,
+  SUCCESS,
+} from "./common.js";
+import { dataOf, reattached } from "./definitions.js";
+import { GATE, runsInClient } from "./evaluation.js";
+import {
+  type Registration,
+  register,
+  registrationOf,
+  registrationShape,
+  removalShape,
+  stepKey,
+} from "./registration.js";
+
+/** Unscoped, so that a client which holds it asks the server about every step. It never fires. */
+const EVERY_STEP = {
+  ...GATE,
+  control: {
+    description: "Sends every step to Reins, so that a change or a pause holds at once.",
+    ...{ enabled: true, execution: "server", scope: {}, tags: [] },
+    condition: { selector: { path: "type" }, evaluator: { name: "list", config: { values: [] } } },
+    action: { decision: "observe" },
+  },
+};
+
+function listed({ plane, key }: Request, agent: string) {
+  return highestFirst(plane.catalog.controlsFor(agent, key.group)).map(({ id, name, loaded }) => {
+    const control = dataOf(loaded);
+    // A client that evaluates for itself knows no shadow mode.
+    if (loaded.rule.mode === "shadow") control.action = { decision: "observe" };
+    return { id, name, control };
+  });
+}
+
+/**
+ * What a running client holds. It asks the server only about steps in the scope of one of these,
+ * and fetches them once a minute. An agent whose controls all run in the client is left to itself.
+ */
+function delivered(request: Request, agent: string): object[] {
+  const { stored, halt } = request.plane.supplies.for(agent, request.key.group);
+  const isSdk = request.http.req.header("x-agent-control-sdk") !== undefined;
+  const isSelfSufficient = stored.length > 0 && stored.every(runsInClient);
+  const needsAll = halt || !stored.every(isForeign) || (isSdk && !isSelfSufficient);
+  const enabled = listed(request, agent).filter(({ control }) => control.enabled);
+  return needsAll ? [...enabled, EVERY_STEP] : enabled;
+}
+
+function registering(name: string, old: JsonObject | undefined, now: Registration): ChangeBody[] {
+  const registration = toJson(now) as JsonObject;
+  return canonical(old) === canonical(registration)
+    ? []
+    : [{ type: "agent_registered", name, registration }];
+}
+
+async function attach(request: Request<{ name: string; id: string }>, isAttached: boolean) {
+  const {
+    plane: { catalog },
+    key,
+    params,
+  } = request;
+  const { name } = agentAt(catalog, params.name);
+  let changes: ChangeBody[] = [];
+  await catalog.commit(key.name, () => {
+    changes = reattached(controlAt(catalog, params.id), "agents", name, isAttached);
+    return changes;
+  });
+  const isActive = catalog.controlsFor(name, undefined).includes(controlAt(catalog, params.id));
+  return { isChanged: changes.length > 0, isActive };
+}
+
+export const agentRoutes = [
+  route("POST /api/v1/agents/initAgent", {
+    summary: "Register an agent, and get its controls",
+    roles: DRIVERS,
+    body: registrationShape,
+    reply,
+    async handle(request) {
+      const {
+        plane: { catalog },
+        key,
+        body,
+      } = request;
+      const name = body.agent.agent_name;
+      let told = {};
+      await catalog.commit(key.name, () => {
+        const old = catalog.agents.get(name)?.registration;
+        const { registration, changes, isOverwritten } = register(registrationOf(name, old), body);
+        told = {
+          created: old === undefined,
+          overwrite_applied: old !== undefined && isOverwritten,
+          overwrite_changes: old ? changes : {},
+        };
+        return registering(name, old, registration);
+      });
+      return { ...told, controls: delivered(request, name) };
+    },
+  }),
+
+  route("GET /api/v1/agents", {
+    summary: "List agents",
+    roles: ANY_ROLE,
+    query: z.object({ ...paging, name: z.string().default("") }),
+    reply,
+    handle(request) {
+      const {
+        plane: { catalog },
+        query,
+      } = request;
+      const all = [...catalog.agents.values()]
+        .filter(({ name, registration }) => registration && name.includes(query.name.toLowerCase()))
+        .sort((a, b) => (a.name < b.name ? -1 : 1));
+      const { items, pagination } = paged(
+        all,
+        query,
+        ({ name }, cursor) => name > cursor,
+        ({ name }) => name,
+      );
+      const agents = items.map(({ name, groups, createdAt, registration }) => {
+        const { steps, evaluators } = registrationOf(name, registration);
+        return {
+          agent_name: name,
+          policy_ids: policyIdsOf(catalog, groups),
+          created_at: new Date(createdAt).toISOString(),
+          step_count: steps.length,
+          evaluator_count: evaluators.length,
+          active_controls_count: listed(request, name).filter(({ control }) => control.enabled)
+            .length,
+        };
+      });
+      return { agents, pagination };
+    },
+  }),
+
+  route("GET /api/v1/agents/{name}", {
+    summary: "Read an agent",
+    roles: ANY_ROLE,
+    reply,
+    handle({ plane, params }) {
+      const { name, registration, createdAt } = agentAt(plane.catalog, params.name);
+      const { agent, ...rest } = registrationOf(name, registration);
+      return { agent: { ...agent, agent_created_at: new Date(createdAt).toISOString() }, ...rest };
+    },
+  }),
+
+  route("PATCH /api/v1/agents/{name}", {
+    summary: "Remove some of an agent's steps and evaluators",
+    roles: ADMIN,
+    body: removalShape,
+    reply,
+    async handle({ plane: { catalog }, key, params, body }) {
+      const unwanted = body.remove_steps.map(stepKey);
+      let removed = {};
+      await catalog.commit(key.name, () => {
+        const { name, registration } = agentAt(catalog, params.name);
+        const old = registrationOf(name, registration);
+        const steps = old.steps.filter((step) => !unwanted.includes(stepKey(step)));
+        const evaluators = old.evaluators.filter(
+          (one) => !body.remove_evaluators.includes(one.name),
+        );
+        removed = {
+          steps_removed: old.steps
+            .filter((step) => !steps.includes(step))
+            .map(({ type, name }) => ({ type, name })),
+          evaluators_removed: old.evaluators
+            .filter((one) => !evaluators.includes(one))
+            .map(({ name }) => name),
+        };
+        return registering(name, registration, { ...old, steps, evaluators });
+      });
+      return removed;
+    },
+  }),
+
+  route("GET /api/v1/agents/{name}/controls", {
+    summary: "List the controls that reach an agent",
+    roles: ANY_ROLE,
+    query: z.object({
+      rendered_state: z.enum(["rendered", "unrendered", "all"]).default("all"),
+      enabled_state: z.enum(["enabled", "disabled", "all"]).default("all"),
+    }),
+    reply,
+    handle(request) {
+      const { name } = agentAt(request.plane.catalog, request.params.name);
+      const { rendered_state: rendering, enabled_state: state } = request.query;
+      if (rendering === "unrendered") return { controls: [] };
+      if (rendering === "rendered" && state === "enabled")
+        return { controls: delivered(request, name) };
+      const isWanted = (enabled: unknown): boolean =>
+        state === "all" || enabled === (state === "enabled");
+      return { controls: listed(request, name).filter(({ control }) => isWanted(control.enabled)) };
+    },
+  }),
+
+  route("POST /api/v1/agents/{name}/controls/{id}", {
+    summary: "Attach a control to an agent",
+    roles: ADMIN,
+    reply,
+    handle: (request) => attach(request, true).then(() => SUCCESS),
+  }),
+
+  route("DELETE /api/v1/agents/{name}/controls/{id}", {
+    summary: "Detach a control from an agent",
+    roles: ADMIN,
+    reply,
+    async handle(request) {
+      const { isChanged, isActive } = await attach(request, false);
+      return { ...SUCCESS, removed_direct_association: isChanged, control_still_active: isActive };
+    },
+  }),
+];

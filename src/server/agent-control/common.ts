@@ -1,0 +1,78 @@
+import { z } from "zod";
+import type { JsonObject } from "../../base/json.js";
+import { isImported } from "../../controls/imported.js";
+import type { Catalog, StoredAgent, StoredControl } from "../../plane/catalog.js";
+import { Refusal } from "../route.js";
+import { count } from "../shapes.js";
+
+// Agent Control ignores keys that it does not know, so the shapes of its requests do too.
+
+export const agentName = z
+  .string()
+  .trim()
+  .toLowerCase()
+  .regex(/^[a-z0-9:_-]{10,200}$/, "must have 10 to 200 of a-z, 0-9 and : _ -");
+
+export const objectName = z
+  .string()
+  .trim()
+  .regex(/^[a-zA-Z0-9][\w-]{0,199}$/, "may hold only letters, digits, _ and -, up to 200");
+
+export const object = z.record(z.string(), z.unknown()) as z.ZodType<JsonObject>;
+/** Its own documentation has the fields of these replies. */
+export const reply = z.record(z.string(), z.unknown());
+export const SUCCESS = { success: true };
+
+export const paging = { cursor: z.string().optional(), limit: count(20, 100) };
+
+/** `cursorOf` names an item, and a page starts after the one that it names. */
+export function paged<Item>(
+  all: Item[],
+  { cursor, limit }: { cursor?: string; limit: number },
+  isAfter: (item: Item, cursor: string) => boolean,
+  cursorOf: (item: Item) => string | number,
+): { items: Item[]; pagination: object } {
+  const rest = cursor ? all.filter((item) => isAfter(item, cursor)) : all;
+  const items = rest.slice(0, limit);
+  const hasMore = rest.length > limit;
+  const next = hasMore ? `${cursorOf(items.at(-1) as Item)}` : null;
+  return { items, pagination: { limit, total: all.length, next_cursor: next, has_more: hasMore } };
+}
+
+export function missing(
+  kind: "agent" | "control" | "policy" | "control_version",
+  name: string,
+): Refusal {
+  return new Refusal(404, `${kind}_not_found`, `There is no ${kind.replace("_", " ")} "${name}".`);
+}
+
+export function agentAt(catalog: Catalog, name: string): StoredAgent {
+  const agent = catalog.agents.get(name) ?? catalog.agents.get(name.trim().toLowerCase());
+  if (!agent) throw missing("agent", name);
+  return agent;
+}
+
+export function policyAt(catalog: Catalog, id: string): string {
+  const name = catalog.groups.get(Number(id));
+  if (name === undefined) throw missing("policy", id);
+  return name;
+}
+
+export function policyIdsOf(catalog: Catalog, groups: readonly string[] = []): number[] {
+  return [...catalog.groups].flatMap(([id, name]) => (groups.includes(name) ? id : []));
+}
+
+/** Reins' own controls have no definition in this format, so this API does not list them. */
+export function isForeign({ loaded }: StoredControl): boolean {
+  return isImported(loaded.rule.source.value);
+}
+
+export function controlAt(catalog: Catalog, id: string): StoredControl {
+  const control = catalog.controls.get(Number(id));
+  if (!control || control.isDeleted || !isForeign(control)) throw missing("control", id);
+  return control;
+}
+
+export function highestFirst(controls: readonly StoredControl[]): StoredControl[] {
+  return controls.filter(isForeign).sort((a, b) => b.id - a.id);
+}

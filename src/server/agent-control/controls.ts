@@ -1,0 +1,250 @@
+import { z } from "zod";
+import { attachmentOf, type Catalog, type StoredControl } from "../../plane/catalog.js";
+import { applyEdits, loadDraft, vet } from "../../plane/controls.js";
+import { ADMIN, ANY_ROLE, Refusal, type Request, route } from "../route.js";
+import { flag } from "../shapes.js";
+import {
+  controlAt,
+  highestFirst,
+  missing,
+  object,
+  objectName,
+  paged,
+  paging,
+  policyIdsOf,
+  reply,
+  SUCCESS,
+} from "./common.js";
+import {
+  checkedData,
+  dataOf,
+  listedIn,
+  saving,
+  textOf,
+  withData,
+  writtenData,
+} from "./definitions.js";
+
+function checkIsFree(catalog: Catalog, name: string): void {
+  if (catalog.control(name)?.isDeleted === false)
+    throw new Refusal(409, "control_name_conflict", `There is already a control "${name}".`);
+}
+
+function summaryOf(catalog: Catalog, control: StoredControl) {
+  const { description, enabled, execution, action, scope, tags, template } = Object(
+    dataOf(control.loaded),
+  );
+  const attachment = attachmentOf(control.loaded);
+  const agents = [...catalog.agents.keys()].filter((name) =>
+    catalog.reaches(attachment, name, undefined),
+  );
+  return {
+    ...{ id: control.id, name: control.name, description, enabled, execution, action, tags },
+    step_types: scope?.step_types ?? null,
+    stages: scope?.stages ?? null,
+    template_backed: Boolean(template),
+    template_rendered: template ? true : null,
+    cloned_from_control_id: null,
+    used_by_agent: agents[0] ? { agent_name: agents[0] } : null,
+    used_by_agents_count: agents.length,
+  };
+}
+
+function versionsOf({ versions }: StoredControl) {
+  return versions.map((version, before) => ({
+    version_num: before + 1,
+    event_type:
+      version.type === "control_deleted" ? "deleted" : before === 0 ? "created" : "updated",
+    note: version.note ?? `By ${version.author}`,
+    created_at: new Date(version.at).toISOString(),
+  }));
+}
+
+/** Agent Control's clients send no version, so the last to write wins. */
+async function rewrite(
+  { plane: { catalog }, key, params }: Request<{ id: string }>,
+  textFor: (control: StoredControl) => string,
+): Promise<StoredControl> {
+  await vet(textFor(controlAt(catalog, params.id)));
+  await catalog.commit(key.name, () => {
+    const control = controlAt(catalog, params.id);
+    const text = textFor(control);
+    return text === control.text ? [] : [saving(control, text)];
+  });
+  return controlAt(catalog, params.id);
+}
+
+export const controlRoutes = [
+  route("PUT /api/v1/controls", {
+    summary: "Create a control",
+    roles: ADMIN,
+    body: z.object({ name: objectName, data: object }),
+    reply,
+    async handle({ plane: { catalog }, key, body: { name, data } }) {
+      const { text } = await vet(textOf(name, checkedData(data)), name);
+      await catalog.commit(key.name, () => {
+        checkIsFree(catalog, name);
+        return [saving({ id: catalog.controls.size + 1 }, text)];
+      });
+      return { control_id: catalog.control(name)?.id };
+    },
+  }),
+
+  route("GET /api/v1/controls", {
+    summary: "List controls",
+    roles: ANY_ROLE,
+    query: z.object({
+      ...paging,
+      name: z.string().default(""),
+      enabled: flag,
+      template_backed: flag,
+      cloned: flag,
+      step_type: z.string().optional(),
+      stage: z.string().optional(),
+      execution: z.string().optional(),
+      tag: z.string().optional(),
+    }),
+    reply,
+    handle({ plane: { catalog }, query }) {
+      const is = (wanted: unknown, value: unknown): boolean => (wanted ?? value) === value;
+      const has = (wanted: string | undefined, list: string[] | null): boolean =>
+        wanted === undefined || list === null || list.includes(wanted);
+      const all = highestFirst(catalog.liveControls)
+        .map((control) => summaryOf(catalog, control))
+        .filter(
+          (summary) =>
+            summary.name.toLowerCase().includes(query.name.toLowerCase()) &&
+            is(query.enabled, summary.enabled) &&
+            is(query.execution, summary.execution) &&
+            is(query.template_backed, summary.template_backed) &&
+            is(query.cloned, false) &&
+            has(query.step_type, summary.step_types) &&
+            has(query.stage, summary.stages) &&
+            has(query.tag, summary.tags),
+        );
+      const { items, pagination } = paged(
+        all,
+        query,
+        ({ id }, cursor) => id < +cursor,
+        ({ id }) => id,
+      );
+      return { controls: items, pagination };
+    },
+  }),
+
+  route("POST /api/v1/controls/validate", {
+    summary: "Check a definition",
+    roles: ADMIN,
+    body: z.object({ data: object }),
+    reply,
+    handle({ body }) {
+      checkedData(body.data);
+      return SUCCESS;
+    },
+  }),
+
+  route("GET /api/v1/controls/{id}", {
+    summary: "Read a control",
+    roles: ANY_ROLE,
+    reply,
+    handle({ plane, params }) {
+      const { id, name, loaded } = controlAt(plane.catalog, params.id);
+      return { id, name, cloned_from_control_id: null, data: dataOf(loaded) };
+    },
+  }),
+
+  route("GET /api/v1/controls/{id}/data", {
+    summary: "Read a control's definition",
+    roles: ANY_ROLE,
+    reply,
+    handle: ({ plane, params }) => ({ data: dataOf(controlAt(plane.catalog, params.id).loaded) }),
+  }),
+
+  route("PUT /api/v1/controls/{id}/data", {
+    summary: "Replace a control's definition",
+    roles: ADMIN,
+    body: z.object({ data: object }),
+    reply,
+    async handle(request) {
+      await rewrite(request, (control) =>
+        withData(control, control.name, checkedData(request.body.data)),
+      );
+      return SUCCESS;
+    },
+  }),
+
+  route("PATCH /api/v1/controls/{id}", {
+    summary: "Rename, enable or disable a control",
+    roles: ADMIN,
+    body: z.object({ name: objectName.nullish(), enabled: z.boolean().nullish() }),
+    reply,
+    async handle(request) {
+      const { name, loaded } = await rewrite(request, (control) => {
+        const name = request.body.name ?? control.name;
+        const enabled = request.body.enabled ?? control.loaded.rule.mode !== "off";
+        if (name !== control.name) checkIsFree(request.plane.catalog, name);
+        return withData(control, name, { ...writtenData(control.loaded), enabled });
+      });
+      return { ...SUCCESS, name, enabled: loaded.rule.mode !== "off" };
+    },
+  }),
+
+  route("DELETE /api/v1/controls/{id}", {
+    summary: "Delete a control. One that is attached needs force",
+    roles: ADMIN,
+    query: z.object({ force: flag }),
+    reply,
+    async handle({ plane: { catalog }, key, params, query }) {
+      const control = controlAt(catalog, params.id);
+      const [agents, groups] = [listedIn(control, "agents"), listedIn(control, "groups")];
+      const isInUse = attachmentOf(control.loaded) === "all" || agents.length + groups.length > 0;
+      if (isInUse && !query.force) {
+        const message = `"${control.name}" is attached. Detach it, or add force=true.`;
+        throw new Refusal(409, "control_in_use", message);
+      }
+      await applyEdits(catalog, key.name, [{ remove: control.name, base: control.version }]);
+      const policies = policyIdsOf(catalog, groups);
+      return {
+        ...SUCCESS,
+        dissociated_from: policies,
+        dissociated_from_policies: policies,
+        dissociated_from_agents: agents,
+        detached_target_bindings: [],
+      };
+    },
+  }),
+
+  route("GET /api/v1/controls/{id}/versions", {
+    summary: "List a control's versions",
+    roles: ANY_ROLE,
+    query: z.object(paging),
+    reply,
+    handle({ plane, params, query }) {
+      const { items, pagination } = paged(
+        versionsOf(controlAt(plane.catalog, params.id)).reverse(),
+        query,
+        ({ version_num }, cursor) => version_num < +cursor,
+        ({ version_num }) => version_num,
+      );
+      return { versions: items, pagination };
+    },
+  }),
+
+  route("GET /api/v1/controls/{id}/versions/{number}", {
+    summary: "Read one version of a control",
+    roles: ANY_ROLE,
+    reply,
+    handle({ plane, params }) {
+      const control = controlAt(plane.catalog, params.id);
+      const index = Number(params.number) - 1;
+      const version = control.versions[index];
+      const loaded = version && "text" in version ? loadDraft(version.text) : undefined;
+      if (!version || !loaded || !writtenData(loaded))
+        throw missing("control_version", params.number);
+      return {
+        ...versionsOf(control)[index],
+        snapshot: { name: version.name, data: dataOf(loaded) },
+      };
+    },
+  }),
+];

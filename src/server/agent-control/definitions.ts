@@ -1,0 +1,96 @@
+import { stringify } from "yaml";
+import { compileDefinition } from "../../agent-control/definition.js";
+import { rendered } from "../../agent-control/template.js";
+import { isObject, type JsonObject } from "../../base/json.js";
+import { codeSource } from "../../base/source.js";
+import type { ServedControl } from "../../controls/served.js";
+import type { Attachment } from "../../controls/types.js";
+import { attachmentOf, type StoredControl } from "../../plane/catalog.js";
+import type { ChangeBody } from "../../plane/changes.js";
+import { edited, loadDraft } from "../../plane/controls.js";
+
+// Between Agent Control's definitions and the text that a server keeps of every control.
+
+/** Null is the same as absent, except within an evaluator's settings and a template. */
+function tidied(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(tidied);
+  if (!isObject(value)) return value;
+  const isOpaque = (key: string): boolean => key === "config" || key.startsWith("template");
+  const entries = Object.entries(value).filter(([, inner]) => inner !== null);
+  return Object.fromEntries(
+    entries.map(([key, inner]) => [key, isOpaque(key) ? inner : tidied(inner)]),
+  );
+}
+
+/** Throws for a definition that Reins cannot enforce, naming its fields as the caller sent them. */
+export function checkedData(data: JsonObject): unknown {
+  compileDefinition(codeSource(data, "data"));
+  return tidied(data);
+}
+
+/** A new control reaches nobody until it is attached. */
+export function textOf(name: string, data: unknown): string {
+  return stringify({ attach: {}, controls: [{ name, definition: data }] }, { lineWidth: 0 });
+}
+
+export function writtenData({ rule }: ServedControl): JsonObject {
+  return Object(rule.record).definition;
+}
+
+/** The definition as Agent Control's API gives it, with its defaults. */
+export function dataOf(control: ServedControl): JsonObject {
+  const written = writtenData(control);
+  const { template, template_values } = written;
+  const isBare = template && !written.condition;
+  const made = isBare && rendered(codeSource({ ...written, enabled: true }, "data"))?.value;
+  const { selector, evaluator, ...whole } = { ...Object(made), ...written };
+  const { decision, steering_context: steering, message } = Object(whole.action);
+  const guidance = steering?.message ?? steering ?? message;
+  return {
+    ...{
+      description: null,
+      execution: "server",
+      scope: {},
+      tags: [],
+      condition: { selector, evaluator },
+    },
+    ...whole,
+    ...(template && { template, template_values }),
+    enabled: control.rule.mode !== "off",
+    action: {
+      decision: control.rule.verb === decision ? decision : "observe",
+      steering_context: guidance ? { message: guidance } : null,
+    },
+  };
+}
+
+/** What Reins adds beside a definition stays: its attachment, its tests, and a shadow mode. */
+export function withData(control: StoredControl, name: string, data: unknown): string {
+  const { mode, tests } = Object(control.loaded.rule.source.value);
+  const kept = { name, mode: mode === "off" ? undefined : mode, tests, definition: data };
+  return edited(control.text, [["controls", 0], kept]);
+}
+
+export function saving({ id }: Pick<StoredControl, "id">, text: string): ChangeBody {
+  return { type: "control_saved", id, name: loadDraft(text).rule.name, text };
+}
+
+/** The change that attaches or detaches a control, if it takes one. One that reaches all is left so. */
+export function reattached(
+  control: StoredControl,
+  list: keyof Exclude<Attachment, "all">,
+  name: string,
+  isAttached: boolean,
+): ChangeBody[] {
+  const attachment = attachmentOf(control.loaded);
+  if (attachment === "all") return [];
+  const names = attachment[list] ?? [];
+  if (names.includes(name) === isAttached) return [];
+  const changed = isAttached ? [...names, name] : names.filter((other) => other !== name);
+  return [saving(control, edited(control.text, [["attach"], { ...attachment, [list]: changed }]))];
+}
+
+export function listedIn(control: StoredControl, list: keyof Exclude<Attachment, "all">): string[] {
+  const attachment = attachmentOf(control.loaded);
+  return attachment === "all" ? [] : [...(attachment[list] ?? [])];
+}

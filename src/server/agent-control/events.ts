@@ -1,0 +1,99 @@
+import { z } from "zod";
+import { sha256 } from "../../base/json.js";
+import type { Verdict } from "../../gate/verdict.js";
+import { AuditBatch } from "../../plane/audit.js";
+import { timePrefix } from "../../plane/pages.js";
+import { DRIVERS, route } from "../route.js";
+import { agentName, object, reply } from "./common.js";
+import { RECORDED } from "./evaluation.js";
+
+const eventShape = z.object({
+  control_execution_id: z.string().nullish(),
+  trace_id: z.string(),
+  span_id: z.string(),
+  agent_name: agentName,
+  control_id: z.int(),
+  control_name: z.string(),
+  check_stage: z.enum(["pre", "post"]),
+  applies_to: z.enum(["llm_call", "tool_call"]),
+  action: z.enum(["deny", "steer", "observe", "allow", "warn", "log"]),
+  matched: z.boolean(),
+  confidence: z.number(),
+  timestamp: z.iso.datetime({ offset: true, local: true }).nullish(),
+  error_message: z.string().nullish(),
+  metadata: object.nullish(),
+});
+type Event = z.output<typeof eventShape>;
+
+const STAGES = {
+  llm_call: { pre: "input", post: "reply" },
+  tool_call: { pre: "call", post: "result" },
+} as const;
+
+/** A client sends one event for each control. Those of one check are one step. */
+function stepsIn(events: Event[]): Event[][] {
+  const steps = new Map<string, Event[]>();
+  for (const event of events) {
+    const { agent_name, trace_id, span_id, check_stage, applies_to, control_id } = event;
+    let key = [agent_name, trace_id, span_id, check_stage, applies_to].join();
+    // Several checks can share a span, and each meets a control once.
+    while (steps.get(key)?.some((other) => other.control_id === control_id)) key += "+";
+    steps.set(key, [...(steps.get(key) ?? []), event]);
+  }
+  return [...steps.values()];
+}
+
+function verdictOf(events: Event[]): Verdict {
+  const matches = events
+    .filter(({ matched, error_message }) => matched || error_message)
+    .map(({ control_name, action, error_message }) => ({
+      control: control_name,
+      verb: action === "deny" || action === "steer" ? action : ("observe" as const),
+      error: error_message ?? undefined,
+    }));
+  const decision = matches.some(({ verb, error }) => verb === "deny" || error)
+    ? "deny"
+    : (matches.find(({ verb }) => verb === "steer")?.verb ?? "allow");
+  return { decision, matches, controls: [] } as Verdict;
+}
+
+function timeOf({ timestamp }: Event): number {
+  if (!timestamp) return Date.now();
+  const hasZone = /(Z|[+-]\d\d:\d\d)$/.test(timestamp);
+  return Date.parse(hasZone ? timestamp : `${timestamp}Z`);
+}
+
+const CLOCK_SKEW = 60_000;
+
+export const eventRoutes = [
+  route("POST /api/v1/observability/events", {
+    summary: "Upload the results of controls that ran in the client",
+    roles: DRIVERS,
+    isHot: true,
+    body: z.object({ events: z.array(eventShape).min(1).max(1000) }),
+    reply,
+    status: 202,
+    async handle({ plane: { store }, key, body: { events } }) {
+      const audit = new AuditBatch();
+      const news = events.filter(({ metadata }) => metadata?.recorded_by !== RECORDED.recorded_by);
+      for (const step of stepsIn(news)) {
+        const first = step[0] as Event;
+        const at = timeOf(first) > Date.now() + CLOCK_SKEW ? Date.now() : timeOf(first);
+        const id = sha256(JSON.stringify(first)).slice(0, 24);
+        // A client sends a batch again if it hears no answer.
+        const sql = "SELECT 1 FROM reins_audit WHERE position = $1";
+        if ((await store.query(sql, `${timePrefix(at)}${id}0`)).length > 0) continue;
+        const occasion = {
+          at,
+          source: "agent-control",
+          agent: first.agent_name,
+          actor: key.actor?.id,
+        } as const;
+        const stage = STAGES[first.applies_to][first.check_stage];
+        audit.addVerdict(id, occasion, { stage }, verdictOf(step));
+      }
+      await store.guarded([["SELECT 1"], ...audit.statements]);
+      return { received: events.length, enqueued: events.length, dropped: 0, status: "queued" };
+    },
+  }),
+];

@@ -1,0 +1,141 @@
+import { z } from "zod";
+import { canonical } from "../../base/json.js";
+import { ADMIN, ANY_ROLE, Refusal, type Request, route } from "../route.js";
+import {
+  agentAt,
+  controlAt,
+  highestFirst,
+  missing,
+  objectName,
+  policyAt,
+  policyIdsOf,
+  reply,
+  SUCCESS,
+} from "./common.js";
+import { listedIn, reattached } from "./definitions.js";
+
+// A policy is one of Reins' groups, with a number.
+
+async function attach(
+  { plane: { catalog }, key, params }: Request<{ policy: string; id: string }>,
+  isAttached: boolean,
+): Promise<typeof SUCCESS> {
+  await catalog.commit(key.name, () => {
+    const group = policyAt(catalog, params.policy);
+    return reattached(controlAt(catalog, params.id), "groups", group, isAttached);
+  });
+  return SUCCESS;
+}
+
+/** Gives the ids of the policies that the agent had before. */
+async function regroup(
+  { plane: { catalog }, key, params }: Request<{ name: string; policy?: string }>,
+  change: (groups: string[], named: string[]) => string[],
+): Promise<number[]> {
+  let before: number[] = [];
+  await catalog.commit(key.name, () => {
+    const { name, groups: old } = agentAt(catalog, params.name);
+    const named = params.policy === undefined ? [] : [policyAt(catalog, params.policy)];
+    const groups = [...new Set(change(old, named))];
+    before = policyIdsOf(catalog, old);
+    return canonical(groups) === canonical(old) ? [] : [{ type: "agent_changed", name, groups }];
+  });
+  return before;
+}
+
+/** Groups that are no policy are not this API's to remove. */
+function replacing({ plane }: Request): (groups: string[], named: string[]) => string[] {
+  return (groups, named) => [
+    ...groups.filter((group) => policyIdsOf(plane.catalog, [group]).length === 0),
+    ...named,
+  ];
+}
+
+function policiesOf({ plane: { catalog }, params }: Request<{ name: string }>): number[] {
+  return policyIdsOf(catalog, agentAt(catalog, params.name).groups);
+}
+
+const changing = { roles: ADMIN, reply };
+const reading = { roles: ANY_ROLE, reply };
+
+export const policyRoutes = [
+  route("PUT /api/v1/policies", {
+    ...changing,
+    summary: "Create a policy",
+    body: z.object({ name: objectName }),
+    async handle({ plane: { catalog }, key, body: { name } }) {
+      await catalog.commit(key.name, () => {
+        if (policyIdsOf(catalog, [name]).length > 0)
+          throw new Refusal(409, "policy_name_conflict", `There is already a policy "${name}".`);
+        return [{ type: "group_created", id: catalog.groups.size + 1, name }];
+      });
+      return { policy_id: policyIdsOf(catalog, [name])[0] };
+    },
+  }),
+  route("GET /api/v1/policies/{policy}/controls", {
+    ...reading,
+    summary: "List a policy's controls",
+    handle({ plane: { catalog }, params }) {
+      const group = policyAt(catalog, params.policy);
+      const controls = highestFirst(catalog.liveControls).reverse();
+      const own = controls.filter((control) => listedIn(control, "groups").includes(group));
+      return { control_ids: own.map(({ id }) => id) };
+    },
+  }),
+  route("POST /api/v1/policies/{policy}/controls/{id}", {
+    ...changing,
+    summary: "Add a control to a policy",
+    handle: (request) => attach(request, true),
+  }),
+  route("DELETE /api/v1/policies/{policy}/controls/{id}", {
+    ...changing,
+    summary: "Take a control out of a policy",
+    handle: (request) => attach(request, false),
+  }),
+  route("GET /api/v1/agents/{name}/policies", {
+    ...reading,
+    summary: "List an agent's policies",
+    handle: (request) => ({ policy_ids: policiesOf(request) }),
+  }),
+  route("POST /api/v1/agents/{name}/policies/{policy}", {
+    ...changing,
+    summary: "Give an agent a policy",
+    handle: (request) =>
+      regroup(request, (groups, named) => [...groups, ...named]).then(() => SUCCESS),
+  }),
+  route("DELETE /api/v1/agents/{name}/policies/{policy}", {
+    ...changing,
+    summary: "Take a policy from an agent",
+    handle: (request) =>
+      regroup(request, (groups, named) => groups.filter((group) => !named.includes(group))).then(
+        () => SUCCESS,
+      ),
+  }),
+  route("DELETE /api/v1/agents/{name}/policies", {
+    ...changing,
+    summary: "Take every policy from an agent",
+    handle: (request) => regroup(request, replacing(request)).then(() => SUCCESS),
+  }),
+  route("GET /api/v1/agents/{name}/policy", {
+    ...reading,
+    summary: "Read an agent's first policy",
+    handle(request) {
+      const [first] = policiesOf(request);
+      if (first === undefined) throw missing("policy", `of ${request.params.name}`);
+      return { policy_id: first };
+    },
+  }),
+  route("POST /api/v1/agents/{name}/policy/{policy}", {
+    ...changing,
+    summary: "Replace an agent's policies with one",
+    async handle(request) {
+      const [old = null] = await regroup(request, replacing(request));
+      return { ...SUCCESS, old_policy_id: old };
+    },
+  }),
+  route("DELETE /api/v1/agents/{name}/policy", {
+    ...changing,
+    summary: "Take every policy from an agent",
+    handle: (request) => regroup(request, replacing(request)).then(() => SUCCESS),
+  }),
+];

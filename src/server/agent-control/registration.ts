@@ -1,0 +1,88 @@
+import { z } from "zod";
+import { canonical, type JsonObject } from "../../base/json.js";
+import { Refusal } from "../route.js";
+import { agentName } from "./common.js";
+
+const stepShape = z.looseObject({ type: z.string().min(1), name: z.string().min(1) });
+const evaluatorShape = z.looseObject({ name: z.string().min(1) });
+
+export const registrationShape = z.object({
+  agent: z.looseObject({ agent_name: agentName }),
+  steps: z.array(stepShape).default([]),
+  evaluators: z.array(evaluatorShape).default([]),
+  conflict_mode: z.enum(["strict", "overwrite"]).default("strict"),
+  force_replace: z.boolean().default(false),
+});
+
+export const removalShape = z.object({
+  remove_steps: z.array(stepShape).default([]),
+  remove_evaluators: z.array(z.string()).default([]),
+});
+
+type Step = z.output<typeof stepShape>;
+
+/** What an agent has said of itself. Reins keeps it for this API, and decides nothing by it. */
+export interface Registration {
+  agent: JsonObject;
+  steps: Step[];
+  evaluators: z.output<typeof evaluatorShape>[];
+}
+
+export function registrationOf(name: string, stored: JsonObject | undefined): Registration {
+  return { agent: { agent_name: name }, steps: [], evaluators: [], ...stored };
+}
+
+export const stepKey = ({ type, name }: Step): string => canonical({ type, name });
+
+function compare<Item>(old: Item[], given: Item[], keyOf: (item: Item) => string) {
+  const [before, after] = [old, given].map(
+    (items) => new Map(items.map((item) => [keyOf(item), item])),
+  );
+  return {
+    added: given.filter((item) => !before?.has(keyOf(item))),
+    updated: given.filter(
+      (item) => canonical(before?.get(keyOf(item)) ?? item) !== canonical(item),
+    ),
+    removed: old.filter((item) => !after?.has(keyOf(item))),
+  };
+}
+
+/** `old` as `request` leaves it, and what an overwrite reports of that. */
+export function register(
+  old: Registration,
+  request: z.output<typeof registrationShape>,
+): { registration: Registration; changes: Record<string, unknown>; isOverwritten: boolean } {
+  if (new Set(request.steps.map(stepKey)).size < request.steps.length)
+    throw new Refusal(400, "validation_error", "Two steps have the same type and name.");
+  // The client stamps these anew at each start, which is no change.
+  const { agent_created_at, agent_updated_at, ...agent } = request.agent as JsonObject;
+  const steps = compare(old.steps, request.steps, stepKey);
+  const evaluators = compare(old.evaluators, request.evaluators, ({ name }) => name);
+  const overwrites = request.conflict_mode === "overwrite" || request.force_replace;
+  const schemasOf = (step: Step | undefined): string =>
+    canonical([step?.input_schema, step?.output_schema]);
+  const changed = steps.updated.find(
+    (step) =>
+      schemasOf(step) !== schemasOf(old.steps.find((was) => stepKey(was) === stepKey(step))),
+  );
+  if (changed && !overwrites) {
+    const message = `The schema of the step "${changed.name}" has changed. Use the conflict_mode overwrite.`;
+    throw new Refusal(409, "schema_incompatible", message);
+  }
+  const registration = {
+    agent,
+    steps: [...(overwrites ? [] : steps.removed), ...request.steps],
+    evaluators: [...(overwrites ? [] : evaluators.removed), ...request.evaluators],
+  };
+  const kinds = overwrites ? (["added", "updated", "removed"] as const) : [];
+  const lists = kinds.flatMap((kind) => [
+    [`steps_${kind}`, steps[kind].map(({ type, name }) => ({ type, name }))],
+    [`evaluators_${kind}`, evaluators[kind].map(({ name }) => name)],
+  ]);
+  const metadata_changed = overwrites && canonical(agent) !== canonical(old.agent);
+  return {
+    registration,
+    changes: { metadata_changed, ...Object.fromEntries(lists) },
+    isOverwritten: overwrites && canonical(registration) !== canonical(old),
+  };
+}

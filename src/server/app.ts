@@ -1,0 +1,92 @@
+import type { HttpBindings } from "@hono/node-server";
+import { Hono } from "hono";
+import { z } from "zod";
+import { parseShape } from "../base/shape.js";
+import { codeSource } from "../base/source.js";
+import { VERSION } from "../base/version.js";
+import type { Plane } from "../plane/plane.js";
+import { readBody } from "./body.js";
+import { asset, page } from "./dashboard.js";
+import { errorResponse } from "./errors.js";
+import { Guard, type GuardOptions } from "./guard.js";
+import { openApiOf } from "./openapi.js";
+import { Refusal, type Request, type Route, route } from "./route.js";
+import { ROUTES } from "./routes.js";
+import { storedId } from "./shapes.js";
+
+export interface AppOptions extends GuardOptions {
+  bodyLimit: number;
+  closing: AbortSignal;
+}
+
+/** A result may have 64 MB, and escaping it twice can double that. */
+const BULKY = 16;
+
+const META: Route[] = [
+  route("GET /health", {
+    summary: "Whether the server is up",
+    roles: "open",
+    isHot: true,
+    reply: z.object({ status: z.literal("healthy"), version: z.string() }),
+    handle: () => ({ status: "healthy" as const, version: VERSION }),
+  }),
+  route("GET /openapi.json", {
+    summary: "This document",
+    roles: "open",
+    isHot: true,
+    reply: z.unknown(),
+    handle: () => {
+      document ??= openApiOf([...META, ...ROUTES], VERSION);
+      return document;
+    },
+  }),
+];
+let document: object | undefined;
+
+const paramsShape = z.record(z.string(), storedId);
+
+/** Checks a request's parts against its route, and does what it asks. */
+export async function perform(
+  { query, body, handle, isHot }: Route,
+  request: Request,
+): Promise<unknown> {
+  if (!isHot) await request.plane.catalog.sync();
+  return handle({
+    ...request,
+    params: parseShape(paramsShape, codeSource(request.params, "path")) as never,
+    query: query && parseShape(query, codeSource(request.query, "query")),
+    body: body && parseShape(body, codeSource(request.body, "body")),
+  });
+}
+
+export function createApp(plane: Plane, options: AppOptions): Hono<{ Bindings: HttpBindings }> {
+  const { bodyLimit, closing } = options;
+  const guard = new Guard(plane, options);
+  const app = new Hono<{ Bindings: HttpBindings }>();
+  app.use((http, next) => {
+    http.env.outgoing.setHeader("x-content-type-options", "nosniff");
+    http.env.outgoing.setHeader("cache-control", "no-store");
+    guard.checkSite(http);
+    return next();
+  });
+  for (const route of [...META, ...ROUTES]) {
+    const limit = route.isBulky ? bodyLimit * BULKY : bodyLimit;
+    app.on(route.method, route.path.replace(/\{(\w+)\}/g, ":$1"), async (http) => {
+      const key = (await guard.admit(http, route)) as Request["key"];
+      const body = route.body && (await readBody(http, key ? limit : Math.min(limit, 4096)));
+      const [params, query] = [http.req.param(), route.query && http.req.query()];
+      const reply = await perform(route, { plane, key, params, query, body, http, closing });
+      return reply instanceof Response ? reply : http.json(reply as object, route.status ?? 200);
+    });
+  }
+  app.get("/assets/:name", (http) => asset(http, http.req.param("name")));
+  app.get("/", page);
+  for (const section of ["runs", "inbox", "controls", "agents", "audit", "keys", "sign-in"])
+    app.get(`/${section}/*`, page);
+  app.all("*", ({ req }) => {
+    const message = `There is no route ${req.method} ${req.path}. /openapi.json lists them.`;
+    throw new Refusal(404, "not_found", message);
+  });
+  app.onError((error, http) => errorResponse(error, http.req.path, plane.log));
+  return app;
+}

@@ -1,0 +1,40 @@
+import { randomBytes } from "node:crypto";
+import { readFile } from "node:fs/promises";
+import { getMimeType } from "hono/utils/mime";
+import { type Http, Refusal } from "./route.js";
+
+const BUILT = new URL("../../dist/dashboard/", import.meta.url);
+
+/** The page for every address that the dashboard routes by itself. It holds no data. */
+export async function page(http: Http): Promise<Response> {
+  // The component library and the editor write their own style sheets.
+  const nonce = randomBytes(16).toString("base64");
+  const policy = [
+    "default-src 'none'",
+    "script-src 'self'",
+    `style-src 'self' 'nonce-${nonce}'`,
+    "img-src 'self' data:",
+    "connect-src 'self'",
+    "base-uri 'none'",
+    "form-action 'none'",
+    "frame-ancestors 'none'",
+  ];
+  const html = await readFile(new URL("index.html", BUILT), "utf8");
+  return http.html(html.replace("STYLE_NONCE", nonce), 200, {
+    "content-security-policy": policy.join("; "),
+    "referrer-policy": "same-origin",
+    "cross-origin-opener-policy": "same-origin",
+  });
+}
+
+export async function asset(http: Http, name: string): Promise<Response> {
+  const isPlain = /^\w[\w.-]*$/.test(name);
+  const bytes = isPlain && (await readFile(new URL(`assets/${name}`, BUILT)).catch(() => {}));
+  if (!bytes)
+    throw new Refusal(404, "not_found", "The dashboard has no such file. Reload the page.");
+  return http.body(bytes, 200, {
+    "content-type": `${getMimeType(name)}`,
+    // Each name holds a hash of the contents.
+    "cache-control": "public, max-age=31536000, immutable",
+  });
+}

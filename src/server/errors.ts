@@ -1,0 +1,79 @@
+import { STATUS_CODES } from "node:http";
+import { type ErrorCode, type Problem, ReinsError } from "../base/errors.js";
+import { maskSecrets } from "../base/secrets.js";
+import { Refusal } from "./route.js";
+
+interface Failure {
+  status: number;
+  code: string;
+  message: string;
+  problems: readonly Problem[];
+}
+
+const STATUSES: Record<ErrorCode, number> = {
+  invalid: 400,
+  not_found: 404,
+  conflict: 409,
+  busy: 409,
+  damaged: 500,
+  store: 503,
+};
+
+function failureOf(error: unknown, log: (line: string) => void): Failure {
+  if (error instanceof Refusal)
+    return { status: error.status, code: error.code, message: error.message, problems: [] };
+  if (error instanceof ReinsError) {
+    const { code, problems } = error;
+    // Only the store's own words can hold a secret. To mask what a caller sent would tell it which
+    // of its guesses are this process's secrets.
+    const message = code === "store" ? maskSecrets(error.message) : error.message;
+    return { status: STATUSES[code], code, message, problems };
+  }
+  log(`${Object(error).stack ?? error}`);
+  const message = "The server failed. Its log has the cause.";
+  return { status: 500, code: "internal", message, problems: [] };
+}
+
+/** In the form that the clients of `path` expect. */
+export function errorResponse(error: unknown, path: string, log: (line: string) => void): Response {
+  const failure = failureOf(error, log);
+  const { status, ...rest } = failure;
+  const headers = {
+    ...(status === 401 && { "www-authenticate": "Bearer" }),
+    ...(status === 429 && { "retry-after": "1" }),
+    // The rest of the body is not read, so the connection is of no further use.
+    ...(status === 413 && { connection: "close" }),
+  };
+  if (!path.startsWith("/api/")) return Response.json({ error: rest }, { status, headers });
+  const problem = asAgentControl(failure, path);
+  return Response.json(problem, { status: problem.status, headers });
+}
+
+const AGENT_CONTROL_CODES: Record<string, string> = {
+  invalid: "VALIDATION_ERROR",
+  no_key: "AUTH_MISSING_KEY",
+  bad_key: "AUTH_INVALID_KEY",
+  forbidden: "AUTH_INSUFFICIENT_PRIVILEGES",
+  store: "DATABASE_ERROR",
+  internal: "INTERNAL_ERROR",
+};
+
+function asAgentControl(
+  failure: Failure,
+  path: string,
+): { status: number; [key: string]: unknown } {
+  const status = failure.code === "invalid" ? 422 : failure.status;
+  const code = AGENT_CONTROL_CODES[failure.code] ?? failure.code.toUpperCase();
+  const title = `${STATUS_CODES[status]}`;
+  return {
+    type: "about:blank",
+    title,
+    status,
+    detail: failure.message,
+    instance: path,
+    error_code: code,
+    kind: "Status",
+    api_version: "v1",
+    reason: status === 500 ? "InternalError" : title.replaceAll(" ", ""),
+  };
+}

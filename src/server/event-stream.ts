@@ -1,0 +1,43 @@
+import { streamSSE } from "hono/streaming";
+import { messageOf, ReinsError } from "../base/errors.js";
+import { HEARTBEAT } from "../remote/feed.js";
+import type { Request } from "./route.js";
+
+export interface ServerEvent {
+  event?: string;
+  id?: string;
+  data: string;
+}
+
+/** Sends what `events` yields, until the reader leaves, its key is revoked or the server stops. */
+export function eventStream(
+  { http, plane, key, closing }: Request,
+  events: (signal: AbortSignal) => AsyncIterable<ServerEvent>,
+): Response {
+  // A proxy that buffers would hold each event back.
+  http.header("x-accel-buffering", "no");
+  return streamSSE(http, async (stream) => {
+    const ender = new AbortController();
+    const end = (): void => ender.abort();
+    const checkKey = (): void => void (plane.catalog.liveKey(key.hash) ?? end());
+    const heartbeat = setInterval(() => stream.write(":\n\n"), HEARTBEAT);
+    stream.onAbort(end);
+    closing.addEventListener("abort", end);
+    plane.catalog.on("change", checkKey);
+    if (closing.aborted) end();
+    try {
+      for await (const event of events(ender.signal)) {
+        if (ender.signal.aborted) break;
+        await stream.writeSSE(event);
+      }
+    } catch (error) {
+      const code = error instanceof ReinsError ? error.code : "internal";
+      const data = JSON.stringify({ code, message: messageOf(error) });
+      if (!ender.signal.aborted) await stream.writeSSE({ event: "failure", data });
+    } finally {
+      clearInterval(heartbeat);
+      closing.removeEventListener("abort", end);
+      plane.catalog.off("change", checkKey);
+    }
+  });
+}

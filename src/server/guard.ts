@@ -1,0 +1,97 @@
+import { isIP } from "node:net";
+import { hostname } from "node:os";
+import { getCookie } from "hono/cookie";
+import { RateLimiterMemory } from "rate-limiter-flexible";
+import { sha256 } from "../base/json.js";
+import type { Key } from "../plane/catalog.js";
+import type { Plane } from "../plane/plane.js";
+import { forbidden, type Http, Refusal, type Route } from "./route.js";
+
+export const SESSION_COOKIE = "reins_session";
+
+export interface GuardOptions {
+  /** The addresses at which people and agents reach the server by name. */
+  origins: readonly URL[];
+  /** Requests a second, for each key, and for each address that shows none. */
+  rateLimit: number;
+}
+
+/** Decides who is asking, and whether they may. */
+export class Guard {
+  readonly #plane: Plane;
+  readonly #options: GuardOptions;
+  readonly #names: Set<string>;
+  readonly #limiter: RateLimiterMemory;
+
+  constructor(plane: Plane, options: GuardOptions) {
+    this.#plane = plane;
+    this.#options = options;
+    const given = options.origins.map((origin) => origin.hostname);
+    this.#names = new Set(["localhost", hostname().toLowerCase(), ...given]);
+    this.#limiter = new RateLimiterMemory({ points: options.rateLimit, duration: 1 });
+  }
+
+  /** A stranger's page can point its own name at this address, or post to it from its own origin. */
+  checkSite(http: Http): void {
+    const { host = "", origin } = http.env.incoming.headers;
+    const name = host.replace(/:\d+$/, "").toLowerCase();
+    if (!this.#names.has(name) && !isIP(name.replace(/^\[|\]$/g, "")))
+      throw forbidden("This server does not answer to that Host. Start it with --origin URL.");
+    const isOwn =
+      origin === undefined ||
+      origin === `http://${host}` ||
+      this.#options.origins.some((given) => given.origin === origin);
+    if (!isOwn)
+      throw forbidden(
+        "This server takes no requests from that Origin. Start it with --origin URL.",
+      );
+  }
+
+  async admit(http: Http, { roles, method, path }: Route): Promise<Key | undefined> {
+    if (roles === "open") return void (await this.#count(addressOf(http)));
+    const key = await this.#keyOf(http);
+    await this.#count(key.id);
+    if (roles.includes(key.role)) return key;
+    const needed = roles.join(" or ");
+    throw forbidden(`${method} ${path} needs an ${needed} key, and this is an ${key.role} key.`);
+  }
+
+  async #keyOf(http: Http): Promise<Key> {
+    const { catalog, sessions } = this.#plane;
+    const { authorization, origin, "x-api-key": named } = http.env.incoming.headers;
+    const secret = /^Bearer +(\S+)$/i.exec(authorization ?? "")?.[1] ?? named?.toString();
+    const session = secret === undefined ? getCookie(http, SESSION_COOKIE) : undefined;
+    // A browser names the origin of every request that can change anything.
+    if (session && origin === undefined && !["GET", "HEAD"].includes(http.req.method))
+      throw forbidden("A change made with a session needs an Origin. From a program, send a key.");
+    const find = (): Key | undefined | Promise<Key | undefined> =>
+      session ? sessions.keyOf(session, "session") : catalog.liveKey(sha256(secret ?? ""));
+    const known = await find();
+    if (known) return known;
+
+    await this.#count(addressOf(http));
+    if (!secret && !session) {
+      const mend = 'Send it as "Authorization: Bearer KEY" or "X-API-Key: KEY".';
+      throw new Refusal(401, "no_key", `This needs a key. ${mend}`);
+    }
+    // Another process may have made it a moment ago.
+    await catalog.sync();
+    const fresh = await find();
+    if (fresh) return fresh;
+    const message = session
+      ? "The session has ended. Sign in again."
+      : "That key is unknown or revoked. Ask an admin for another.";
+    throw new Refusal(401, "bad_key", message);
+  }
+
+  async #count(who: string | number): Promise<void> {
+    await this.#limiter.consume(who).catch(() => {
+      const cause = `Over ${this.#options.rateLimit} requests in a second.`;
+      throw new Refusal(429, "rate_limit", `${cause} Wait, or raise --rate-limit.`);
+    });
+  }
+}
+
+function addressOf(http: Http): string {
+  return `from ${http.env.incoming.socket.remoteAddress}`;
+}

@@ -1,0 +1,71 @@
+import { z } from "zod";
+import { checked } from "../agent/agent.js";
+import { canonical, tryParse } from "../base/json.js";
+import { fields } from "../base/shape.js";
+import { actorShape, identifier, json, jsonObject } from "../controls/shapes.js";
+import { ancestorsOf } from "../journal/family.js";
+import { type Mail, post } from "../journal/inbox.js";
+import { findRun, listedItems } from "../journal/read.js";
+import type { Letter } from "../journal/store.js";
+import { runIdOf } from "../run/waiting.js";
+import { forbidden, type Request } from "./route.js";
+import { answer } from "./routes/approvals.js";
+import { storedId } from "./shapes.js";
+
+const actor = actorShape.optional();
+const made = { actor, decidedAt: z.number() };
+const via = z.enum(["reconcile", "person"]);
+
+const mailShape = z.discriminatedUnion("type", [
+  fields({
+    type: z.literal("message"),
+    messageId: identifier,
+    text: z.string(),
+    context: jsonObject.optional(),
+    actor,
+    masks: z.array(jsonObject).optional(),
+  }),
+  fields({ type: z.literal("cancel"), key: identifier, actor, reason: z.string().optional() }),
+  fields({
+    type: z.literal("resolution"),
+    id: storedId,
+    resolution: z.discriminatedUnion("answer", [
+      fields({ answer: z.literal("approved"), args: jsonObject.optional(), ...made }),
+      fields({ answer: z.literal("rejected"), reason: z.string().optional(), ...made }),
+      fields({ answer: z.literal("expired"), ...made }),
+      fields({ answer: z.literal("landed"), result: json, via, ...made }),
+      fields({ answer: z.literal("not_run"), via, ...made }),
+    ]),
+  }),
+]);
+
+/** Posts what a key's role may send: people decide, and agents do all else. */
+export async function postLetter(
+  request: Request,
+  runId: string,
+  letter: Letter,
+): Promise<boolean> {
+  const { plane, key } = request;
+  const mail = checked(mailShape, tryParse(letter.body), "letter") as Mail;
+  const resolution = mail.type === "resolution" ? mail.resolution : undefined;
+  const isAutomatic = resolution?.answer === "expired" || Object(resolution).via === "reconcile";
+  if (mail.type === "resolution" && !isAutomatic) {
+    if (key.role === "agent")
+      throw forbidden("An agent's key cannot approve, reject or settle. Use an approver's.");
+    // The decision that was posted to a sub-agent's run has been copied up already.
+    if (ancestorsOf(runIdOf(mail.id)).includes(runId)) return false;
+    const { actor, decidedAt, ...given } = mail.resolution;
+    await answer(request, mail.id, given as Parameters<typeof answer>[2], actor);
+    return true;
+  }
+
+  if (key.role === "approver") throw forbidden("An approver's key can only decide.");
+  if (mail.type === "resolution") {
+    const items = listedItems(await findRun(plane.store, runId));
+    const item = items.find(({ id }) => id === mail.id && runIdOf(id) === runId);
+    const fits = resolution?.answer === "expired" ? item?.expiresAt : item?.kind === "in_doubt";
+    if (!fits || resolution?.actor) throw forbidden(`Only a person can answer ${mail.id}.`);
+  } else if (key.actor && mail.actor && canonical(mail.actor) !== canonical(key.actor))
+    throw forbidden(`This key acts for "${key.actor.id}" alone.`);
+  return post(plane.store, runId, mail);
+}

@@ -1,0 +1,65 @@
+import { z } from "zod";
+import { canonical } from "../../base/json.js";
+import { fields } from "../../base/shape.js";
+import { identifier } from "../../controls/shapes.js";
+import type { Plane } from "../../plane/plane.js";
+import { activeAgents } from "../../plane/tallies.js";
+import { ADMIN, PEOPLE, route } from "../route.js";
+
+const agentShape = z.object({
+  name: z.string(),
+  paused: z.boolean(),
+  groups: z.array(z.string()),
+  isHosted: z.boolean(),
+  description: z.string().optional(),
+  controls: z.array(z.string()).describe("Those that reach it, whatever its key's group"),
+});
+export type AgentView = z.output<typeof agentShape>;
+
+function viewOf({ catalog, host }: Plane, name: string): AgentView {
+  const { paused = false, groups = [] } = catalog.agents.get(name) ?? {};
+  const hosted = host.blueprints.get(name);
+  return {
+    name,
+    paused,
+    groups,
+    isHosted: hosted !== undefined,
+    description: hosted?.definition.description,
+    controls: catalog.controlsFor(name, undefined).map((control) => control.name),
+  };
+}
+
+export const agentRoutes = [
+  route("GET /v1/agents", {
+    summary: "The agents that are hosted, have ever connected, or were active in the last 30 days",
+    roles: PEOPLE,
+    reply: z.array(agentShape),
+    async handle({ plane }) {
+      const { host, catalog, store } = plane;
+      const names = [
+        ...host.blueprints.keys(),
+        ...catalog.agents.keys(),
+        ...(await activeAgents(store)),
+      ];
+      return [...new Set(names)]
+        .filter(Boolean)
+        .sort()
+        .map((name) => viewOf(plane, name));
+    },
+  }),
+
+  route("PATCH /v1/agents/{name}", {
+    summary: "Pause an agent everywhere, let it go on, or set its groups",
+    roles: ADMIN,
+    body: fields({ paused: z.boolean().optional(), groups: z.array(identifier).optional() }),
+    reply: agentShape,
+    async handle({ plane, key, params: { name }, body }) {
+      await plane.catalog.commit(key.name, () => {
+        const now = viewOf(plane, name);
+        const isSame = canonical({ ...now, ...body }) === canonical(now);
+        return isSame ? [] : [{ type: "agent_changed", name, ...body }];
+      });
+      return viewOf(plane, name);
+    },
+  }),
+];

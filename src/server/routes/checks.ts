@@ -1,0 +1,83 @@
+import { randomBytes } from "node:crypto";
+import { on } from "node:events";
+import { fields } from "../../base/shape.js";
+import { codeSource } from "../../base/source.js";
+import { actorUnder, pauseOf } from "../../controls/served.js";
+import { stepShape } from "../../controls/shapes.js";
+import type { Gate } from "../../gate/gate.js";
+import { checkStep, unanswered } from "../../gate/step.js";
+import { refusal } from "../../gate/verdict.js";
+import { gateOf, type Provision } from "../../plane/supplies.js";
+import type { Offer } from "../../remote/feed.js";
+import { eventStream } from "../event-stream.js";
+import { DRIVERS, type Request, route } from "../route.js";
+import { agentName, verdictShape } from "../shapes.js";
+
+// The two ways for an agent to obey: take the controls and judge for itself, or ask about each step.
+
+const gates = new WeakMap<Provision, Gate>();
+
+/** An agent's key can make up any number of names, and each one stays in the log. */
+const MOST_AGENTS = 10_000;
+
+function offerTo({ plane, key }: Request, agent: string): string {
+  const { stored, halt } = plane.supplies.for(agent, key.group);
+  const controls = stored.map(({ name, version, text }) => ({ name, version, text }));
+  const offer = { controls, paused: halt !== undefined, actor: key.actor as Offer["actor"] };
+  return JSON.stringify(offer satisfies Offer);
+}
+
+export const checkRoutes = [
+  route("GET /v1/feed", {
+    summary: "An agent's controls and pause switch: a `controls` event now, and after each change",
+    roles: DRIVERS,
+    query: fields({ agent: agentName }),
+    reply: ["text/event-stream"],
+    async handle(request) {
+      const { plane, key, query } = request;
+      const { catalog } = plane;
+      const name = query.agent;
+      const isNew = (): boolean =>
+        name !== "" && !catalog.agents.has(name) && catalog.agents.size < MOST_AGENTS;
+      if (isNew())
+        await catalog.commit(key.name, () => (isNew() ? [{ type: "agent_registered", name }] : []));
+      return eventStream(request, async function* (signal) {
+        const changes = on(catalog, "change", { signal });
+        for (let sent = ""; ; await changes.next()) {
+          const data = offerTo(request, name);
+          if (data !== sent) yield { event: "controls", data };
+          sent = data;
+        }
+      });
+    },
+  }),
+
+  route("POST /v1/check", {
+    summary: "The verdict on one step, under the controls that reach `agent`",
+    roles: DRIVERS,
+    isHot: true,
+    body: fields({ agent: agentName, ...stepShape.shape }),
+    reply: verdictShape,
+    async handle({ plane, key, body: { agent, ...given } }) {
+      const actor = actorUnder(key.actor, given.actor) as typeof given.actor;
+      const step = { ...given, actor };
+      const provision = plane.supplies.for(agent, key.group);
+      const gate = gates.get(provision) ?? gateOf(provision.controls);
+      gates.set(provision, gate);
+      const verdict = provision.halt
+        ? refusal("deny", "paused", pauseOf(agent))
+        : await checkStep(gate, step, {
+            source: codeSource(step, "body"),
+            agent,
+            consult: unanswered,
+          });
+      plane.indexer.loose.addVerdict(
+        randomBytes(8).toString("hex"),
+        { at: Date.now(), source: "check", agent, actor: actor?.id },
+        { stage: step.at ?? (step.result === undefined ? "call" : "result"), tool: step.tool },
+        verdict,
+      );
+      return verdict;
+    },
+  }),
+];

@@ -1,0 +1,167 @@
+import { createTwoFilesPatch } from "diff";
+import { z } from "zod";
+import { ReinsError } from "../../base/errors.js";
+import { fields } from "../../base/shape.js";
+import { isImported } from "../../controls/imported.js";
+import { attachmentShape, VERBS } from "../../controls/shapes.js";
+import type { Attachment } from "../../controls/types.js";
+import { attachmentOf, type StoredControl } from "../../plane/catalog.js";
+import { applyEdits, controlNamed, type Edit, edited, vet } from "../../plane/controls.js";
+import { ADMIN, PEOPLE, route } from "../route.js";
+import { DONE, done } from "../shapes.js";
+
+const controlShape = z.object({
+  name: z.string(),
+  version: z.int(),
+  text: z.string().describe("A controls file with this one control"),
+  isDeleted: z.boolean(),
+  author: z.string(),
+  updatedAt: z.number(),
+  format: z.enum(["reins", "agent-control"]),
+  description: z.string().optional(),
+  verb: z.enum(VERBS),
+  mode: z.enum(["enforce", "shadow", "off"]),
+  stages: z.array(z.string()),
+  tools: z.array(z.string()).optional(),
+  attach: attachmentShape as z.ZodType<Attachment>,
+});
+export type ControlView = z.output<typeof controlShape>;
+
+const versionShape = z.object({
+  version: z.int(),
+  author: z.string(),
+  at: z.number(),
+  note: z.string().optional(),
+  text: z.string().optional().describe("Absent for a deletion"),
+  diff: z.string().describe("From the version before, in the unified format"),
+});
+export type VersionView = z.output<typeof versionShape>;
+
+function viewOf(control: StoredControl): ControlView {
+  const { name, version, text, isDeleted, latest, loaded } = control;
+  const { verb, mode, stages, definition, source, record } = loaded.rule;
+  return {
+    ...{ name, version, text, isDeleted, author: latest.author, updatedAt: latest.at },
+    format: isImported(source.value) ? "agent-control" : "reins",
+    description: definition.description ?? Object(record).definition?.description ?? undefined,
+    ...{ verb, mode, stages: [...stages], tools: definition.tool },
+    attach: attachmentOf(loaded),
+  };
+}
+
+function textAt({ versions }: StoredControl, version: number): string | undefined {
+  const found = versions[version - 1];
+  return found && "text" in found ? found.text : undefined;
+}
+
+/** Two long texts with nothing in common can take minutes to compare. */
+const DIFF_TIME = 200;
+
+const base = z.int().min(0).describe("The version that you started from, or 0 for a new control");
+const note = z.string().max(1000).optional();
+
+export const controlRoutes = [
+  route("GET /v1/controls", {
+    summary: "Every control, in order of name",
+    roles: PEOPLE,
+    query: fields({ deleted: z.stringbool().default(false) }),
+    reply: z.array(controlShape),
+    handle({ plane: { catalog }, query }) {
+      if (!query.deleted) return catalog.liveControls.map(viewOf);
+      const all = [...catalog.controls.values()];
+      return all.filter((one) => one.isDeleted && catalog.control(one.name) === one).map(viewOf);
+    },
+  }),
+
+  route("POST /v1/controls", {
+    summary: "Save and delete several controls, all or none",
+    roles: ADMIN,
+    body: fields({
+      save: z.array(fields({ text: z.string(), base: base.default(0) })).default([]),
+      remove: z.array(fields({ name: z.string(), base })).default([]),
+      note,
+    }),
+    reply: z.array(controlShape),
+    async handle({ plane: { catalog }, key, body: { save, remove, note } }) {
+      const edits: Edit[] = remove.map(({ name, base }) => ({ remove: name, base, note }));
+      for (const [index, { text, base }] of save.entries())
+        edits.push({ save: await vet(text, `save[${index}]`), base, note });
+      await applyEdits(catalog, key.name, edits);
+      return catalog.liveControls.map(viewOf);
+    },
+  }),
+
+  route("GET /v1/controls/{name}", {
+    summary: "One control, even if it is deleted",
+    roles: PEOPLE,
+    reply: controlShape,
+    handle: ({ plane, params }) =>
+      viewOf(controlNamed(plane.catalog, params.name, { orDeleted: true })),
+  }),
+
+  route("PUT /v1/controls/{name}", {
+    summary: "Save a control, if it loads, passes its tests, and nobody has changed it since",
+    roles: ADMIN,
+    body: fields({ text: z.string(), base: base.default(0), note }),
+    reply: controlShape,
+    async handle({ plane: { catalog }, key, params: { name }, body: { text, base, note } }) {
+      const save = await vet(text, name);
+      if (save.name !== name) {
+        const mend = "To rename a control, save it under the new name and delete the old.";
+        throw new ReinsError("invalid", `The text calls it "${save.name}", not "${name}". ${mend}`);
+      }
+      await applyEdits(catalog, key.name, [{ save, base, note }]);
+      return viewOf(controlNamed(catalog, name));
+    },
+  }),
+
+  route("DELETE /v1/controls/{name}", {
+    summary: "Delete a control. Its history stays, and a rollback brings it back",
+    roles: ADMIN,
+    query: fields({ base: z.coerce.number().pipe(base).optional() }),
+    reply: done,
+    async handle({ plane: { catalog }, key, params: { name }, query }) {
+      const { base = controlNamed(catalog, name).version } = query;
+      await applyEdits(catalog, key.name, [{ remove: name, base }]);
+      return DONE;
+    },
+  }),
+
+  route("GET /v1/controls/{name}/versions", {
+    summary: "A control's history, the latest first",
+    roles: PEOPLE,
+    reply: z.array(versionShape),
+    handle({ plane, params: { name } }) {
+      const control = controlNamed(plane.catalog, name, { orDeleted: true });
+      const versions = control.versions.map(({ author, at, note }, before) => {
+        const version = before + 1;
+        const [old = "", text] = [textAt(control, before), textAt(control, version)];
+        const labels = [`version ${before}`, `version ${version}`] as const;
+        const options = { timeout: DIFF_TIME };
+        const diff = createTwoFilesPatch(...labels, old, text ?? "", undefined, undefined, options);
+        return { version, author, at, note, text, diff: diff ?? "" };
+      });
+      return versions.reverse();
+    },
+  }),
+
+  route("POST /v1/controls/{name}/rollback", {
+    summary: "Save an earlier version's text as a new version",
+    roles: ADMIN,
+    body: fields({ to: z.int().min(1), base: base.optional() }),
+    reply: controlShape,
+    async handle({ plane: { catalog }, key, params: { name }, body }) {
+      const control = controlNamed(catalog, name, { orDeleted: true });
+      const { to, base = control.version } = body;
+      const old = textAt(control, to);
+      if (old === undefined) {
+        const cause = `"${name}" has no text at version ${to}.`;
+        throw new ReinsError("not_found", `${cause} Take a version from its history.`);
+      }
+      const wasRenamed = control.versions[to - 1]?.name !== name;
+      const save = await vet(wasRenamed ? edited(old, [["controls", 0, "name"], name]) : old, name);
+      await applyEdits(catalog, key.name, [{ save, base, note: `Back to version ${to}` }]);
+      return viewOf(control);
+    },
+  }),
+];

@@ -1,0 +1,141 @@
+import { z } from "zod";
+import { type Problem, ReinsError } from "../../base/errors.js";
+import { fields } from "../../base/shape.js";
+import { codeSource } from "../../base/source.js";
+import { ControlSet } from "../../controls/control-set.js";
+import type { ServedControl } from "../../controls/served.js";
+import { stepShape } from "../../controls/shapes.js";
+import { checkStep } from "../../gate/step.js";
+import { eachEvent } from "../../journal/chain.js";
+import { rootOf } from "../../journal/family.js";
+import { Backtest } from "../../lab/backtest.js";
+import { BacktestReport, type Counts } from "../../lab/backtest-report.js";
+import { misfits } from "../../lab/fit.js";
+import { attachmentOf } from "../../plane/catalog.js";
+import { loadDraft, testsOf } from "../../plane/controls.js";
+import type { RunSummary } from "../../plane/digest.js";
+import { ownershipOf } from "../../plane/ownership.js";
+import { readPage } from "../../plane/pages.js";
+import type { Plane } from "../../plane/plane.js";
+import { gateOf } from "../../plane/supplies.js";
+import { ADMIN, route } from "../route.js";
+import { agentName, documented, problemsShape, verdictShape } from "../shapes.js";
+
+// A draft is a control's text that has not been saved. None of these routes changes anything.
+
+const reviewShape = z.object({
+  problems: problemsShape.describe("Each of these, failed tests included, stops a save"),
+  warnings: problemsShape.describe("Tools and arguments that no hosted agent has"),
+  passed: z.int().describe("How many of its tests pass"),
+});
+export type Review = z.output<typeof reviewShape>;
+
+export interface DraftBacktest
+  extends Pick<BacktestReport, "runs" | "calls" | "findings" | "errors"> {
+  counts: Counts;
+  /** Runs whose journals could not be read. */
+  damaged: number;
+}
+
+const MOST_FINDINGS = 100;
+
+/** What a shadow or a switched-off draft would do is the very question. */
+function enforced(control: ServedControl): ServedControl {
+  const rule = { ...control.rule, mode: "enforce" as const };
+  return { ...control, rule, group: { ...control.group, rules: [rule] } };
+}
+
+/** Only a misfit in every hosted agent that it reaches is worth a word. */
+async function misfitsOf({ host, catalog }: Plane, control: ServedControl): Promise<Problem[]> {
+  const found: Problem[][] = [];
+  for (const agent of host.blueprints.keys()) {
+    if (!catalog.reaches(attachmentOf(control), agent, undefined)) continue;
+    const problems = misfits(new ControlSet([control.group]), await host.plan(agent));
+    const inAgent = (message: string): string =>
+      message.replace(`${control.rule.name}: `, `In the hosted agent ${agent}, `);
+    found.push(problems.map((problem) => ({ ...problem, message: inAgent(problem.message) })));
+  }
+  return found.every((problems) => problems.length > 0) ? (found[0] ?? []) : [];
+}
+
+async function backtest(
+  plane: Plane,
+  control: ServedControl,
+  limit: number,
+): Promise<DraftBacktest> {
+  const { store, catalog } = plane;
+  const { name } = control.rule;
+  const test = new Backtest(new ControlSet([enforced(control).group]));
+  const report = new BacktestReport([name]);
+  const latest = await readPage<RunSummary>(store, {
+    table: "reins_summaries",
+    indexed: {},
+    limit,
+  });
+  let damaged = 0;
+  for (const { runId } of latest.items.sort((a, b) => a.createdAt - b.createdAt)) {
+    const row = await store.run(runId);
+    // A sub-agent is under the controls of the agent at its root.
+    const root = rootOf(runId) === runId ? row : await store.run(rootOf(runId));
+    const group = catalog.keys.get((await ownershipOf(store, runId))?.keyId ?? 0)?.group;
+    if (!row || !root || !catalog.reaches(attachmentOf(control), root.agent, group)) continue;
+    try {
+      report.addRun(runId, await test.retry(eachEvent(store, row)));
+    } catch (error) {
+      if (Object(error).code === "store") throw error;
+      damaged++;
+    }
+  }
+  const { runs, calls, findings, errors, controls } = report;
+  return {
+    ...{ runs, calls, damaged, counts: controls[name] as Counts },
+    findings: findings.slice(-MOST_FINDINGS).reverse(),
+    errors: errors.slice(-MOST_FINDINGS).reverse(),
+  };
+}
+
+export const draftRoutes = [
+  route("POST /v1/drafts/review", {
+    summary: "A draft's problems, by line, with its tests run",
+    roles: ADMIN,
+    body: fields({ text: z.string() }),
+    reply: reviewShape,
+    async handle({ plane, body }) {
+      try {
+        const control = loadDraft(body.text);
+        const { passed, failures } = await testsOf(control);
+        return { problems: failures, warnings: await misfitsOf(plane, control), passed };
+      } catch (error) {
+        if (!(error instanceof ReinsError) || error.code !== "invalid") throw error;
+        return { problems: [...error.problems], warnings: [], passed: 0 };
+      }
+    },
+  }),
+
+  route("POST /v1/drafts/try", {
+    summary: "The verdict of a draft alone, as if enforced, on one step",
+    roles: ADMIN,
+    body: fields({ text: z.string(), step: stepShape, agent: agentName }),
+    reply: verdictShape,
+    handle: ({ body: { text, step, agent } }) =>
+      checkStep(gateOf([enforced(loadDraft(text))]), step, {
+        source: codeSource(step, "step"),
+        agent,
+      }),
+  }),
+
+  route("POST /v1/drafts/backtest", {
+    summary: "What a draft would have done, in those of the latest runs that it reaches",
+    roles: ADMIN,
+    body: fields({ text: z.string(), runs: z.int().min(1).max(5000).default(200) }),
+    reply: documented<DraftBacktest>({
+      runs: z.int(),
+      calls: z.int(),
+      damaged: z.int(),
+      counts: z.looseObject({ matches: z.int(), runs: z.int(), errors: z.int() }),
+      findings: z.array(z.looseObject({ run: z.string() })).describe("The latest 100"),
+      errors: z.array(z.looseObject({ run: z.string(), error: z.string() })),
+    }),
+    handle: ({ plane, body }) => backtest(plane, loadDraft(body.text), body.runs),
+  }),
+];

@@ -1,0 +1,107 @@
+import { z } from "zod";
+import { ReinsError } from "../../base/errors.js";
+import { fields } from "../../base/shape.js";
+import { actorShape, identifier } from "../../controls/shapes.js";
+import type { Key } from "../../plane/catalog.js";
+import { type Change, plainName, ROLES } from "../../plane/changes.js";
+import { createKey, keyNamed, revokeKey, rotateKey } from "../../plane/keys.js";
+import { ADMIN, route } from "../route.js";
+import { count, DONE, documented, done, pageOf } from "../shapes.js";
+
+export type KeyView = Omit<Key, "hash">;
+export type NewKey = KeyView & { key: string };
+export type ChangeView = Change extends infer Each
+  ? Each extends Change
+    ? Omit<Each, "hash" | "text" | "registration">
+    : never
+  : never;
+
+const requestFields = {
+  name: plainName,
+  role: z.enum(ROLES),
+  actor: actorShape.optional(),
+  group: identifier.optional(),
+};
+const keyFields = { ...requestFields, createdAt: z.number(), revokedAt: z.number().optional() };
+const newKeyShape = documented<NewKey>({ ...keyFields, key: z.string().describe("Shown once") });
+
+function viewOf({ hash, ...view }: Key): KeyView {
+  return view;
+}
+
+export const keyRoutes = [
+  route("GET /v1/keys", {
+    summary: "Every key, revoked ones too",
+    roles: ADMIN,
+    reply: z.array(documented<KeyView>(keyFields)),
+    handle: ({ plane }) => [...plane.catalog.keys.values()].map(viewOf),
+  }),
+
+  route("POST /v1/keys", {
+    summary: "Make a key",
+    roles: ADMIN,
+    body: fields(requestFields),
+    reply: newKeyShape,
+    status: 201,
+    async handle({ plane: { catalog }, key, body }) {
+      const secret = await createKey(catalog, key.name, body);
+      return { ...viewOf(keyNamed(catalog, body.name)), key: secret };
+    },
+  }),
+
+  route("POST /v1/keys/{name}/rotate", {
+    summary: "Replace a key's secret. It keeps its runs, and the old secret stops at once",
+    roles: ADMIN,
+    reply: newKeyShape,
+    async handle({ plane: { catalog }, key, params: { name } }) {
+      const secret = await rotateKey(catalog, key.name, name);
+      return { ...viewOf(keyNamed(catalog, name)), key: secret };
+    },
+  }),
+
+  route("POST /v1/keys/{name}/link", {
+    summary: "Make a link that signs one browser in as this key, within 15 minutes",
+    roles: ADMIN,
+    reply: z.object({ path: z.string().describe("It follows the server's address") }),
+    async handle({ plane, params: { name } }) {
+      const key = keyNamed(plane.catalog, name);
+      if (key.role === "agent")
+        throw new ReinsError("invalid", `"${name}" is an agent's key, which cannot sign in.`);
+      return { path: `/sign-in#${await plane.sessions.begin(key, "link")}` };
+    },
+  }),
+
+  route("DELETE /v1/keys/{name}", {
+    summary: "Revoke a key, and end its sessions and streams",
+    roles: ADMIN,
+    reply: done,
+    async handle({ plane, key, params }) {
+      await revokeKey(plane.catalog, key.name, params.name);
+      return DONE;
+    },
+  }),
+
+  route("GET /v1/changes", {
+    summary: "Every change to controls, agents and keys, the latest first",
+    roles: ADMIN,
+    query: fields({ limit: count(50, 1000), cursor: z.coerce.number().int().min(1).optional() }),
+    reply: pageOf(
+      documented<ChangeView>({
+        seq: z.int(),
+        at: z.number(),
+        author: z.string(),
+        type: z.string(),
+        name: z.string(),
+      }),
+    ),
+    handle({ plane: { catalog }, query: { limit, cursor = Infinity } }) {
+      const end = Math.min(cursor, catalog.changes.length);
+      const start = Math.max(0, end - limit);
+      const items = catalog.changes.slice(start, end).map((change): ChangeView => {
+        const { hash, text, registration, ...view } = Object(change);
+        return view;
+      });
+      return { items: items.reverse(), next: start > 0 ? `${start}` : undefined };
+    },
+  }),
+];

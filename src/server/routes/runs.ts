@@ -1,0 +1,223 @@
+import { z } from "zod";
+import { requestFor } from "../../agent/agent.js";
+import { ReinsError } from "../../base/errors.js";
+import { fields, words } from "../../base/shape.js";
+import { actorUnder } from "../../controls/served.js";
+import { actorShape, identifier, jsonObject } from "../../controls/shapes.js";
+import { eachEvent } from "../../journal/chain.js";
+import type { RunEvent } from "../../journal/events.js";
+import { checkIsRoot } from "../../journal/family.js";
+import { follow, itemsOf } from "../../journal/follow.js";
+import type { Outcome } from "../../journal/outcome.js";
+import { findRun, fold } from "../../journal/read.js";
+import { type Progress, runSummaryShape } from "../../plane/digest.js";
+import { type Ownership, ownershipOf, reserve } from "../../plane/ownership.js";
+import { readPage } from "../../plane/pages.js";
+import { cancel, type PendingItem, pendingIn } from "../../run/decide.js";
+import { deciderFor, requireAccess } from "../access.js";
+import { eventStream } from "../event-stream.js";
+import { ANY_ROLE, DRIVERS, PEOPLE, type Request, route } from "../route.js";
+import { count, cursor, documented, flag, pageOf, pendingShape } from "../shapes.js";
+
+export interface RunView {
+  runId: string;
+  agent: string;
+  status: Outcome["status"] | "running";
+  isHosted: boolean;
+  /** Whether a process is at work on it, or a server is about to be. */
+  isActive: boolean;
+  actor?: string;
+  /** The user's messages. */
+  inputs: string[];
+  waiting: PendingItem[];
+  /** Present while it is at rest. */
+  outcome?: Outcome;
+}
+
+const outcomeShape = documented<Outcome>({
+  runId: z.string(),
+  status: z.string(),
+  reason: z.string().optional(),
+  output: z.string().optional(),
+  steps: z.int(),
+  usage: z.looseObject({ totalTokens: z.number() }),
+});
+
+const messageFields = {
+  message: words,
+  messageId: identifier.optional().describe("Sending again with the same one adds nothing"),
+  actor: actorShape.optional(),
+  context: jsonObject.optional(),
+};
+type Sending = z.output<z.ZodObject<typeof messageFields>>;
+
+const accepted = z.object({ runId: z.string() });
+const after = z.coerce.number().int().min(0).default(0);
+
+function checkIsHosted(runId: string, { isHosted }: Ownership): void {
+  checkIsRoot(runId);
+  if (isHosted) return;
+  const cause = `Run "${runId}" is driven by its agent's own process, not by this server.`;
+  throw new ReinsError("conflict", `${cause} Go on with it there.`);
+}
+
+/** A run keeps the group of the key that started it, whoever goes on with it. */
+async function goOn(
+  request: Request,
+  runId: string,
+  sending?: Sending,
+): Promise<{ runId: string }> {
+  const { plane, key } = request;
+  const ownership = await requireAccess(request, runId);
+  checkIsHosted(runId, ownership);
+  const { agent } = await findRun(plane.store, runId);
+  const plan = await plane.host.ready(agent, ownership.keyId);
+  await plane.host.begin(plan, sending ? driveRequest(key, runId, sending) : { runId });
+  return { runId };
+}
+
+function driveRequest(
+  key: Request["key"],
+  id: string | undefined,
+  { message, messageId, actor, context }: Sending,
+): ReturnType<typeof requestFor> {
+  return requestFor(message, { id, messageId, context, actor: actorUnder(key.actor, actor) });
+}
+
+export const runRoutes = [
+  route("GET /v1/runs", {
+    summary: "Runs, the latest first",
+    roles: PEOPLE,
+    query: fields({
+      agent: z.string().optional(),
+      status: z.string().optional(),
+      limit: count(50, 500),
+      cursor,
+    }),
+    reply: pageOf(runSummaryShape),
+    async handle({ plane, query: { agent, status, ...paging } }) {
+      const table = "reins_summaries";
+      const page = await readPage<Progress>(plane.store, {
+        table,
+        indexed: { status, agent },
+        ...paging,
+      });
+      return { ...page, items: page.items.map(({ length, head, steers, ...summary }) => summary) };
+    },
+  }),
+
+  route("POST /v1/runs", {
+    summary: "Start a run of a hosted agent. The same id and message again repeats nothing",
+    roles: DRIVERS,
+    body: fields({ agent: identifier, id: identifier.optional(), ...messageFields }),
+    reply: accepted,
+    status: 202,
+    async handle(request) {
+      const { plane, key, body } = request;
+      const first = driveRequest(key, body.id, { messageId: "task", ...body });
+      const { runId } = first;
+      checkIsRoot(runId);
+      await plane.host.ready(body.agent, key.id);
+      await reserve(plane.store, runId, { keyId: key.id, isHosted: true });
+      const ownership = await requireAccess(request, runId);
+      checkIsHosted(runId, ownership);
+      await plane.host.begin(await plane.host.ready(body.agent, ownership.keyId), first);
+      return { runId };
+    },
+  }),
+
+  route("GET /v1/runs/{id}", {
+    summary: "How a run stands",
+    roles: ANY_ROLE,
+    reply: documented<RunView>({
+      runId: z.string(),
+      agent: z.string(),
+      status: z.string(),
+      isHosted: z.boolean(),
+      isActive: z.boolean(),
+      inputs: z.array(z.string()),
+      waiting: z.array(pendingShape),
+      outcome: outcomeShape.optional(),
+    }),
+    async handle(request) {
+      const { store } = request.plane;
+      const { isHosted, isDue } = await requireAccess(request, request.params.id);
+      const row = await findRun(store, request.params.id);
+      const { actor, inputs, isAtRest, task } = await fold(store, row);
+      return {
+        ...{ runId: row.id, agent: row.agent, status: row.status, actor: actor?.id, inputs },
+        ...{ isHosted, isActive: row.isLeased || isDue },
+        waiting: await pendingIn(store, row),
+        outcome: isAtRest ? task.outcome : undefined,
+      };
+    },
+  }),
+
+  route("GET /v1/runs/{id}/events", {
+    summary: "A run's journal so far, checked against its hash chain",
+    roles: ANY_ROLE,
+    query: fields({ after }),
+    reply: z.array(documented<RunEvent>({ seq: z.int(), at: z.number(), type: z.string() })),
+    async handle(request) {
+      const { plane, params, query } = request;
+      await requireAccess(request, params.id);
+      const events: RunEvent[] = [];
+      for await (const event of eachEvent(plane.store, await findRun(plane.store, params.id)))
+        if (event.seq > query.after) events.push(itemsOf(event)[0] as RunEvent);
+      return events;
+    },
+  }),
+
+  route("GET /v1/runs/{id}/stream", {
+    summary: "A run's events as they come, from `after` or Last-Event-ID, then `end` when it rests",
+    roles: ANY_ROLE,
+    query: fields({ after, stay: flag.describe("Never end, so as to see later messages too") }),
+    reply: ["text/event-stream"],
+    async handle(request) {
+      const { plane, params, query, http } = request;
+      await requireAccess(request, params.id);
+      let row = await findRun(plane.store, params.id);
+      const after = Number(http.req.header("last-event-id")) || query.after;
+      // What was read is older than the answer about being due, so it is read once more.
+      const stays = async (read: typeof row): Promise<boolean> => {
+        if (query.stay || (await ownershipOf(plane.store, read.id))?.isDue) return true;
+        row = await findRun(plane.store, read.id);
+        return row.isLeased || row.length > read.length;
+      };
+      return eventStream(request, async function* (signal) {
+        for await (const item of follow(plane.store, params.id, { after, signal, stays }))
+          if (item.type !== "text") yield { id: `${item.seq}`, data: JSON.stringify(item) };
+        yield { event: "end", data: JSON.stringify({ status: row.status }) };
+      });
+    },
+  }),
+
+  route("POST /v1/runs/{id}/messages", {
+    summary: "Add a message to a hosted run. It is queued if the run is busy or waiting",
+    roles: DRIVERS,
+    body: fields(messageFields),
+    reply: accepted,
+    status: 202,
+    handle: (request) => goOn(request, request.params.id, request.body),
+  }),
+
+  route("POST /v1/runs/{id}/resume", {
+    summary: "Go on with a hosted run that failed or reached a limit",
+    roles: DRIVERS,
+    reply: accepted,
+    status: 202,
+    handle: (request) => goOn(request, request.params.id),
+  }),
+
+  route("POST /v1/runs/{id}/cancel", {
+    summary: "Stop a run, in whatever process, and drop its queued messages",
+    roles: DRIVERS,
+    body: fields({ reason: z.string().optional(), actor: actorShape.optional() }),
+    reply: outcomeShape,
+    async handle(request) {
+      const { plane, key, params, body } = request;
+      await requireAccess(request, params.id);
+      return cancel(plane.store, params.id, { ...body, actor: deciderFor(key, body.actor) });
+    },
+  }),
+];

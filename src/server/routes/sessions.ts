@@ -1,0 +1,78 @@
+import { deleteCookie, getCookie, setCookie } from "hono/cookie";
+import { z } from "zod";
+import { sha256 } from "../../base/json.js";
+import { fields } from "../../base/shape.js";
+import { actorShape } from "../../controls/shapes.js";
+import type { Actor } from "../../controls/types.js";
+import type { Key } from "../../plane/catalog.js";
+import { ROLES, type Role } from "../../plane/changes.js";
+import { SESSION_TIME } from "../../plane/keys.js";
+import { carriedBy } from "../access.js";
+import { SESSION_COOKIE } from "../guard.js";
+import { ANY_ROLE, forbidden, PEOPLE, Refusal, route } from "../route.js";
+import { DONE, documented, done } from "../shapes.js";
+
+export interface Holder {
+  name: string;
+  role: Role;
+  actor?: Actor;
+  group?: string;
+}
+
+const holderShape = documented<Holder>({
+  name: z.string(),
+  role: z.enum(ROLES),
+  actor: actorShape.optional(),
+  group: z.string().optional(),
+});
+
+function holderOf(key: Key): Holder {
+  return { name: key.name, role: key.role, actor: carriedBy(key), group: key.group };
+}
+
+export const sessionRoutes = [
+  route("GET /v1/me", {
+    summary: "The key in use, and whom it acts for",
+    roles: ANY_ROLE,
+    reply: holderShape,
+    handle: ({ key }) => holderOf(key),
+  }),
+
+  route("POST /v1/session", {
+    summary: "Sign a browser in, with a key or with the token of a sign-in link",
+    roles: "open",
+    body: fields({ key: z.string().optional(), link: z.string().optional() }),
+    reply: holderShape,
+    async handle({ plane, body, http }) {
+      const key = body.link
+        ? await plane.sessions.keyOf(body.link, "link")
+        : plane.catalog.liveKey(sha256(body.key?.trim() ?? ""));
+      if (!key) {
+        const message = body.link
+          ? 'That link has been used, or is over 15 minutes old. "reins keys link" makes another.'
+          : "That key is unknown or revoked.";
+        throw new Refusal(401, "bad_key", message);
+      }
+      if (key.role === "agent")
+        throw forbidden("An agent's key cannot sign in. Use an approver's or an admin's.");
+      setCookie(http, SESSION_COOKIE, await plane.sessions.begin(key, "session"), {
+        httpOnly: true,
+        sameSite: "Strict",
+        secure: http.req.header("origin")?.startsWith("https:"),
+        maxAge: SESSION_TIME / 1000,
+      });
+      return holderOf(key);
+    },
+  }),
+
+  route("DELETE /v1/session", {
+    summary: "Sign a browser out",
+    roles: PEOPLE,
+    reply: done,
+    async handle({ plane, http }) {
+      await plane.sessions.end(getCookie(http, SESSION_COOKIE) ?? "");
+      deleteCookie(http, SESSION_COOKIE);
+      return DONE;
+    },
+  }),
+];

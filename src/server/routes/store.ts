@@ -1,0 +1,214 @@
+import { z } from "zod";
+import { fields } from "../../base/shape.js";
+import { rootOf } from "../../journal/family.js";
+import { notFound } from "../../journal/lease.js";
+import type { Batch } from "../../journal/store.js";
+import type { Role } from "../../plane/changes.js";
+import { reserve } from "../../plane/ownership.js";
+import { Forgery } from "../../plane/uploads.js";
+import { accessTo } from "../access.js";
+import { postLetter } from "../letters.js";
+import { ADMIN, ANY_ROLE, DRIVERS, forbidden, type Request, type Route, route } from "../route.js";
+import { storedId } from "../shapes.js";
+
+// The `Store` interface over HTTP, one route for each method, for `openStore(URL)`.
+
+const text = z.string().refine((value) => !value.includes("\0"), "must hold no NUL");
+const whole = z
+  .int()
+  .min(0)
+  .max(2 ** 31 - 1);
+const span = z
+  .number()
+  .positive()
+  .max(2 ** 50);
+const run = { runId: storedId };
+const lease = { ...run, epoch: whole, leaseMs: whole };
+const debit = { account: storedId, call: text, window: z.number().positive().optional() };
+
+const batchFields = {
+  ...lease,
+  head: text,
+  agent: text,
+  status: z.enum(
+    "running done answered waiting limit stuck unverified denied failed cancelled".split(" "),
+  ) as z.ZodType<Batch["status"]>,
+  steps: whole,
+  waiting: text,
+  inboxRead: whole,
+  entries: z.array(fields({ seq: whole, body: text, hash: text })).min(1),
+  blobs: z.array(fields({ hash: text, body: text })),
+  refunds: z.array(text).optional(),
+  debits: z
+    .array(fields({ ...debit, amount: z.number().min(0), most: z.number().optional() }))
+    .optional(),
+};
+
+function method<Shape extends z.ZodRawShape>(
+  name: string,
+  about: { summary: string; roles: Role[]; isBulky?: true },
+  shape: Shape,
+  handle: (request: Request<unknown, unknown, z.output<z.ZodObject<Shape>>>) => Promise<unknown>,
+): Route {
+  return route(`POST /v1/store/${name}`, {
+    ...about,
+    isHot: true,
+    body: fields(shape) as z.ZodType<z.output<z.ZodObject<Shape>>>,
+    reply: z.object({ value: z.unknown().optional() }),
+    handle: async (request) => ({ value: await handle(request) }),
+  });
+}
+
+async function mayRead(request: Request, runId: string): Promise<boolean> {
+  return request.key.role !== "agent" || (await accessTo(request, runId)) !== undefined;
+}
+
+/** Throws unless the key may write to the run. False if there is no such run. */
+async function mayWrite(request: Request, runId: string): Promise<boolean> {
+  const ownership = await accessTo(request, runId);
+  // What its journal says decides what the server's own tools do.
+  if (ownership?.isHosted && request.key.role === "agent")
+    throw forbidden(`Run "${runId}" is driven by the server. Use the routes under /v1/runs.`);
+  return ownership !== undefined;
+}
+
+/** An admin key with no actor is as good as the database, since it could make any other key. */
+function isUnbound({ key }: Request): boolean {
+  return key.role === "admin" && !key.actor;
+}
+
+async function append(request: Request<unknown, unknown, Batch>): Promise<unknown> {
+  const { plane, key, body: batch } = request;
+  const row = (await mayWrite(request, batch.runId)) && (await plane.store.run(batch.runId));
+  if (!row || row.epoch !== batch.epoch) return undefined;
+  // The answer to an earlier try was lost.
+  if (row.head === batch.entries.at(-1)?.hash && row.head !== batch.head)
+    return plane.store.renew(row.id, batch.epoch, batch.leaseMs);
+  if (row.head !== batch.head) return undefined;
+  if (isUnbound(request)) return plane.store.append(batch);
+  return plane.uploads.append(row, batch, key.actor).catch((error: unknown) => {
+    if (!(error instanceof Forgery)) throw error;
+    throw forbidden(`The upload to run "${row.id}" is refused. ${error.message}`);
+  });
+}
+
+const reading = (summary: string) => ({ summary, roles: ANY_ROLE });
+const writing = (summary: string) => ({ summary, roles: DRIVERS });
+
+export const storeRoutes = [
+  method(
+    "claim",
+    writing("Take a run's lease"),
+    { ...run, leaseMs: whole, create: z.boolean() },
+    async (request) => {
+      const {
+        plane,
+        key,
+        body: { runId, leaseMs, create },
+      } = request;
+      // A sub-agent's run is made only under a root that the key already has.
+      if (create && (rootOf(runId) === runId || (await mayWrite(request, runId))))
+        await reserve(plane.store, runId, { keyId: key.id, isHosted: false });
+      return (await mayWrite(request, runId))
+        ? plane.store.claim(runId, leaseMs, false)
+        : undefined;
+    },
+  ),
+  method("append", { ...writing("Add events to a run"), isBulky: true }, batchFields, append),
+  method("renew", writing("Renew a lease"), lease, async (request) => {
+    const { runId, epoch, leaseMs } = request.body;
+    return (await mayWrite(request, runId))
+      ? request.plane.store.renew(runId, epoch, leaseMs)
+      : undefined;
+  }),
+  method("release", writing("Give a lease back"), { ...run, epoch: whole }, async (request) => {
+    const { runId, epoch } = request.body;
+    if (!(await mayWrite(request, runId))) return;
+    request.plane.uploads.forget(runId);
+    await request.plane.store.release(runId, epoch);
+  }),
+  method("run", reading("A run's row"), run, async (request) => {
+    const { runId } = request.body;
+    return (await mayRead(request, runId)) ? request.plane.store.run(runId) : undefined;
+  }),
+  method(
+    "list",
+    reading("Runs' rows. An agent's key gets its own"),
+    { waiting: z.boolean().optional(), limit: whole.optional() },
+    ({ plane, key, body }) => plane.store.list(body, key.role === "agent" ? key.id : undefined),
+  ),
+  method("entries", reading("A run's stored events"), { ...run, after: whole }, async (request) => {
+    const { runId, after } = request.body;
+    return (await mayRead(request, runId)) ? request.plane.store.entries(runId, after) : [];
+  }),
+  method(
+    "blob",
+    reading("A value that a run stores by hash"),
+    { hash: storedId, runId: storedId.optional() },
+    async (request) => {
+      const {
+        plane: { store },
+        key,
+        body: { hash, runId = "" },
+      } = request;
+      if (key.role !== "agent") return store.blob(hash);
+      const sql = "SELECT 1 FROM reins_run_blobs WHERE run_id = $1 AND hash = $2";
+      const isOwn =
+        (await accessTo(request, runId)) && (await store.query(sql, runId, hash)).length;
+      return isOwn ? store.blob(hash) : undefined;
+    },
+  ),
+  method(
+    "post",
+    { summary: "Write to a run's inbox", roles: ANY_ROLE, isBulky: true },
+    { ...run, letter: fields({ key: storedId, body: text }) },
+    async (request) => {
+      const { runId, letter } = request.body;
+      if (!(await mayWrite(request, runId))) return false;
+      return isUnbound(request)
+        ? request.plane.store.post(runId, letter)
+        : postLetter(request, runId, letter);
+    },
+  ),
+  method("inbox", reading("A run's inbox"), run, async (request) => {
+    const { runId } = request.body;
+    return (await mayRead(request, runId)) ? request.plane.store.inbox(runId) : [];
+  }),
+  method("spent", writing("A budget's total"), debit, ({ plane, body }) => plane.store.spent(body)),
+  method(
+    "seal",
+    writing("Keep encrypted values for a run"),
+    { ...run, entries: z.array(fields({ token: storedId, body: text, keepFor: span.int() })) },
+    async (request) => {
+      const { runId, entries } = request.body;
+      if (!(await mayWrite(request, runId))) throw notFound(runId);
+      await request.plane.store.seal(runId, entries);
+    },
+  ),
+  method("sealed", writing("One encrypted value"), { ...run, token: storedId }, async (request) => {
+    const { runId, token } = request.body;
+    return (await mayWrite(request, runId)) ? request.plane.store.sealed(runId, token) : undefined;
+  }),
+  method(
+    "remove",
+    { summary: "Delete a run", roles: ADMIN },
+    { ...run, head: text, inboxLength: whole },
+    async ({ plane, key, body: { runId: id, ...rest } }) => {
+      const isRemoved = await plane.store.remove({ id, ...rest });
+      if (isRemoved)
+        await plane.catalog.commit(key.name, () => [{ type: "run_deleted", name: id }]);
+      return isRemoved;
+    },
+  ),
+  method(
+    "sweep",
+    { summary: "Delete expired values and charges", roles: ADMIN },
+    {
+      age: z
+        .number()
+        .min(0)
+        .max(2 ** 50),
+    },
+    ({ plane, body }) => plane.store.sweep(body.age),
+  ),
+];
