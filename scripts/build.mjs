@@ -4,4 +4,5 @@ import { chmodSync, rmSync } from "node:fs";
 // tsc never deletes, so a renamed file would otherwise stay in the package.
 rmSync("dist", { recursive: true, force: true });
 execSync("tsc", { stdio: "inherit" });
+execSync("vite build dashboard --logLevel warn", { stdio: "inherit" });
 chmodSync("dist/cli/bin.js", 0o755);

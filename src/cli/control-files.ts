@@ -54,7 +54,13 @@ function split(file: string): LocalControl[] {
   return documents.flatMap((document) =>
     document.controls.map((control): LocalControl => {
       const { vars, let: definitions, failed, attach = root.attach } = document;
-      const whole = { attach, vars, let: definitions, failed, controls: [control.value] };
+      const rest = { let: definitions, failed, controls: [control.value] };
+      // So that a change to a file's values makes no new version of a control that reads none.
+      const whole = {
+        attach,
+        vars: /\bvars\b/.test(JSON.stringify(rest)) ? vars : undefined,
+        ...rest,
+      };
       const needsCode = Object.keys(document.functions).length > 0;
       const faults = faultsOfServed({
         value: needsCode ? { ...whole, functions: true } : whole,
@@ -72,19 +78,25 @@ function split(file: string): LocalControl[] {
   );
 }
 
-/** For each control, a digest of what both sides had when they last agreed. */
+const lockShape = z.record(z.string(), z.record(z.string(), z.string())).nullable();
+
+/** For each control, a digest of what this folder and one server had when they last agreed. */
 export class Lock extends Map<string, string> {
   readonly #file: string;
+  readonly #byServer: z.output<typeof lockShape>;
 
-  constructor(path: string) {
+  constructor(path: string, serverId: string) {
     const file = join(isFolder(path) ? path : dirname(path), "controls.lock");
-    const shape = z.record(z.string(), z.string()).nullable();
-    super(existsSync(file) ? Object.entries(parseShape(shape, readSource(file)) ?? {}) : []);
+    const byServer = existsSync(file) ? parseShape(lockShape, readSource(file)) : null;
+    super(Object.entries(byServer?.[serverId] ?? {}));
     this.#file = file;
+    this.#byServer = byServer;
   }
 
-  save(): void {
+  /** An empty database gets its id with its first change, so this may not be the one read with. */
+  save(serverId: string): void {
     const note = "# Written by reins controls, to tell whose change is whose. Commit it.\n";
-    writeFileAtomic.sync(this.#file, note + stringify(new Map([...this].sort())));
+    const all = { ...this.#byServer, [serverId]: Object.fromEntries(this) };
+    writeFileAtomic.sync(this.#file, note + stringify(all, { sortMapEntries: true }));
   }
 }

@@ -6,7 +6,9 @@ import { ReinsError } from "../base/errors.js";
 import { digestOf } from "../base/json.js";
 import { parseSource } from "../base/source.js";
 import { count } from "../base/words.js";
+import { reachOf } from "../controls/attachment.js";
 import type { ControlView } from "../server/routes/controls.js";
+import type { Holder } from "../server/routes/sessions.js";
 import { type Admin, adminOf } from "./admin.js";
 import { isFolder, type LocalControl, Lock, localControls } from "./control-files.js";
 import type { Invocation } from "./invocation.js";
@@ -25,9 +27,13 @@ function meaningOf(side: { text: string } | undefined): string | undefined {
   return side && digestOf(parseSource(side.text.replaceAll("\r\n", "\n"), "").value);
 }
 
+async function serverIdOf(admin: Admin): Promise<string> {
+  return (await admin<Holder>("GET /v1/me")).serverId;
+}
+
 async function compare(admin: Admin, path: string): Promise<{ pairs: Pair[]; lock: Lock }> {
   const locals = await localControls(path);
-  const lock = new Lock(path);
+  const lock = new Lock(path, await serverIdOf(admin));
   const served = new Map(
     (await admin<ControlView[]>("GET /v1/controls")).map((one) => [one.name, one]),
   );
@@ -93,12 +99,6 @@ function report(
 export async function list(invocation: Invocation): Promise<number> {
   const { terminal } = invocation;
   const controls = await (await adminOf(invocation))<ControlView[]>("GET /v1/controls");
-  const reach = ({ attach }: ControlView): string =>
-    attach === "all"
-      ? attach
-      : [...(attach.agents ?? []), ...(attach.groups ?? []).map((group) => `group ${group}`)].join(
-          ", ",
-        ) || "nobody";
   terminal.result(controls, () =>
     terminal.table(
       ["CONTROL", "VERB", "MODE", "ATTACHED TO", "VERSION", "BY"],
@@ -106,7 +106,7 @@ export async function list(invocation: Invocation): Promise<number> {
         one.name,
         one.verb,
         one.mode,
-        reach(one),
+        reachOf(one.attach),
         `${one.version}`,
         one.author,
       ]),
@@ -153,7 +153,7 @@ export async function push(
   for (const pair of pairs)
     if (pair.changed === "neither" || saved.includes(pair) || deleted.includes(pair))
       agree(lock, pair.name, pair.local);
-  lock.save();
+  lock.save(await serverIdOf(admin));
   const behind = pairs.filter((pair) => pair.changed === "server" && !saved.includes(pair));
   return report(
     invocation,
@@ -174,7 +174,8 @@ export async function pull(
 ): Promise<number> {
   if (!isFolder(path))
     throw new ReinsError("invalid", "A pull writes a file for each control. Name a folder.");
-  const { pairs, lock } = await compare(await adminOf(invocation), path);
+  const admin = await adminOf(invocation);
+  const { pairs, lock } = await compare(admin, path);
   const isWanted = ({ changed, server, name }: Pair): boolean =>
     changed === "server" ||
     changed === "both" ||
@@ -201,7 +202,7 @@ export async function pull(
   }
   for (const pair of pairs)
     if (pair.changed === "neither" || taken.includes(pair)) agree(lock, pair.name, pair.server);
-  lock.save();
+  lock.save(await serverIdOf(admin));
   return report(
     invocation,
     {

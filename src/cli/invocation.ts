@@ -6,13 +6,14 @@ import type { Loader } from "../agent/loader.js";
 import { messageOf, ReinsError } from "../base/errors.js";
 import { type Json, parseExactly } from "../base/json.js";
 import { isServerUrl } from "../base/paths.js";
+import { visible } from "../base/words.js";
 import { actorShape } from "../controls/shapes.js";
 import type { Actor } from "../controls/types.js";
 import type { Store } from "../journal/store.js";
 import type { Plan } from "../run/run.js";
 import { defaultLocation, isFile, openDatabase, openStore } from "../stores/open.js";
 import type { SqlStore } from "../stores/sql.js";
-import { quoted, type Terminal, visible } from "./terminal.js";
+import { quoted, type Terminal } from "./terminal.js";
 
 interface StoreNeeds {
   create?: boolean;

@@ -2,6 +2,7 @@ import { Command, CommanderError, Option } from "commander";
 import { messageOf, ReinsError } from "../base/errors.js";
 import { maskSecrets } from "../base/secrets.js";
 import { VERSION } from "../base/version.js";
+import { visible } from "../base/words.js";
 import { DEFAULT_PORT } from "../remote/connection.js";
 import { backtest } from "./backtest.js";
 import { check } from "./check.js";
@@ -12,7 +13,7 @@ import { Invocation } from "./invocation.js";
 import * as keys from "./keys.js";
 import { resume, run } from "./run.js";
 import { serve } from "./serve.js";
-import { Terminal, visible } from "./terminal.js";
+import { Terminal } from "./terminal.js";
 import { prune, verify } from "./upkeep.js";
 
 type Handler = (invocation: Invocation, ...args: never[]) => Promise<number>;

@@ -1,14 +1,7 @@
 import { styleText } from "node:util";
+import { visible } from "../base/words.js";
 
 export type Colour = "red" | "green" | "yellow" | "blue" | "magenta" | "cyan" | "dim" | "bold";
-
-/** Control characters but tab and line feed, and the marks that reorder or break a line. */
-const UNSAFE = /[^\P{Cc}\t\n]|[\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]/gu;
-
-/** `text` with whatever a terminal would act on written out as an escape. */
-export function visible(text: string): string {
-  return text.replace(UNSAFE, (found) => `\\u${found.charCodeAt(0).toString(16).padStart(4, "0")}`);
-}
 
 export function oneLine(text: string): string {
   return visible(text).replaceAll("\n", "\\n").replaceAll("\t", "\\t");

@@ -1,39 +1,17 @@
 import { formatDuration } from "../base/duration.js";
 import { type Json, tryParse } from "../base/json.js";
-import { count, shorten } from "../base/words.js";
+import { count, shorten, visible } from "../base/words.js";
 import { describeChange } from "../context/observations.js";
 import type { Finding } from "../controls/consult.js";
 import type { Verdict } from "../gate/verdict.js";
-import {
-  type CallPart,
-  type EventOf,
-  type Flaw,
-  type RunEvent,
-  truncationIn,
-} from "../journal/events.js";
+import { type CallPart, type EventOf, type RunEvent, truncationIn } from "../journal/events.js";
 import { itemsOf, type StreamItem } from "../journal/follow.js";
 import type { Outcome } from "../journal/outcome.js";
-import { type Colour, type Terminal, visible } from "./terminal.js";
+import { FLAWS, LOSSES, SOURCES } from "../journal/phrases.js";
+import type { Colour, Terminal } from "./terminal.js";
 
 const LABEL_WIDTH = 11;
 const LONGEST_VALUE = 400;
-
-const FLAWS: Record<Flaw, string> = {
-  cut_off: "the reply was cut off by the token limit",
-  call_as_text: "the model wrote a tool call as text",
-  too_many_calls: "the reply had more calls than limits.callsPerReply",
-  rounded_number: "the provider may have rounded a large number in a call",
-};
-
-const LOSSES = {
-  crash: "the process died, or lost its store",
-  timeout: "it timed out",
-  interrupted: "it was interrupted",
-  error: "repeating it failed",
-  cut_off: "it was cut off",
-};
-
-const SOURCES = { reconcile: "its reconcile", person: "a person", harness: "Reins" };
 
 const REFUSALS = {
   deny: ["denied", "red"],

@@ -4,13 +4,9 @@ import { shorten } from "../base/words.js";
 import type { Stage } from "../controls/types.js";
 import type { Match, Verdict } from "../gate/verdict.js";
 import type { Statement } from "../stores/sql.js";
+import { AUDIT_DECISIONS } from "./audit-decisions.js";
 import { asColumn, timePrefix } from "./pages.js";
 import { Tallies } from "./tallies.js";
-
-export const AUDIT_DECISIONS = [
-  ...["allow", "deny", "steer", "ask", "rewrite", "redact", "observe", "shadow", "error"],
-  ...["approved", "rejected", "expired", "settled", "cancelled"],
-] as const;
 
 /** What one control, the gate or a person said of one step. */
 export const auditEntryShape = z.object({

@@ -1,12 +1,13 @@
 import { deleteCookie, getCookie, setCookie } from "hono/cookie";
 import { z } from "zod";
-import { sha256 } from "../../base/json.js";
+import { digestOf, sha256 } from "../../base/json.js";
 import { fields } from "../../base/shape.js";
 import { actorShape } from "../../controls/shapes.js";
 import type { Actor } from "../../controls/types.js";
 import type { Key } from "../../plane/catalog.js";
 import { ROLES, type Role } from "../../plane/changes.js";
 import { SESSION_TIME } from "../../plane/keys.js";
+import type { Plane } from "../../plane/plane.js";
 import { carriedBy } from "../access.js";
 import { SESSION_COOKIE } from "../guard.js";
 import { ANY_ROLE, forbidden, PEOPLE, Refusal, route } from "../route.js";
@@ -17,6 +18,8 @@ export interface Holder {
   role: Role;
   actor?: Actor;
   group?: string;
+  /** The same for every server on one database, and for no other. */
+  serverId: string;
 }
 
 const holderShape = documented<Holder>({
@@ -24,10 +27,12 @@ const holderShape = documented<Holder>({
   role: z.enum(ROLES),
   actor: actorShape.optional(),
   group: z.string().optional(),
+  serverId: z.string(),
 });
 
-function holderOf(key: Key): Holder {
-  return { name: key.name, role: key.role, actor: carriedBy(key), group: key.group };
+function holderOf({ catalog }: Plane, key: Key): Holder {
+  const serverId = digestOf(catalog.changes[0]).slice(0, 12);
+  return { name: key.name, role: key.role, actor: carriedBy(key), group: key.group, serverId };
 }
 
 export const sessionRoutes = [
@@ -35,7 +40,7 @@ export const sessionRoutes = [
     summary: "The key in use, and whom it acts for",
     roles: ANY_ROLE,
     reply: holderShape,
-    handle: ({ key }) => holderOf(key),
+    handle: ({ plane, key }) => holderOf(plane, key),
   }),
 
   route("POST /v1/session", {
@@ -61,7 +66,7 @@ export const sessionRoutes = [
         secure: http.req.header("origin")?.startsWith("https:"),
         maxAge: SESSION_TIME / 1000,
       });
-      return holderOf(key);
+      return holderOf(plane, key);
     },
   }),
 

@@ -1,0 +1,121 @@
+import { notifications } from "@mantine/notifications";
+import {
+  keepPreviousData,
+  QueryClient,
+  type UseInfiniteQueryResult,
+  type UseMutationResult,
+  type UseQueryResult,
+  useInfiniteQuery,
+  useMutation,
+  useQuery,
+} from "@tanstack/react-query";
+import type { Page } from "../../src/plane/pages";
+import type { Holder } from "../../src/server/routes/sessions";
+
+export class ApiError extends Error {
+  readonly status: number;
+
+  constructor(status: number, message: string) {
+    super(message);
+    this.status = status;
+  }
+}
+
+export const queries = new QueryClient({
+  // The browser's idea of being offline says nothing about a server on this machine.
+  defaultOptions: {
+    queries: { retry: false, networkMode: "always" },
+    mutations: { networkMode: "always" },
+  },
+});
+
+export const ME = ["me"];
+
+/** A `body` that is text is sent as it is, so that long numbers keep their digits. */
+export async function request<Reply>(method: string, path: string, body?: unknown): Promise<Reply> {
+  const response = await fetch(path, {
+    method,
+    headers: { "content-type": "application/json" },
+    body: typeof body === "string" ? body : JSON.stringify(body),
+  }).catch(() => {
+    throw new ApiError(0, "The server does not answer. Check that it is running.");
+  });
+  const value = await response.json().catch(() => undefined);
+  if (response.ok) return value;
+  if (response.status === 401) queries.setQueryData(ME, null);
+  throw new ApiError(
+    response.status,
+    value?.error?.message ?? `The server answered ${response.status}.`,
+  );
+}
+
+/** A path with each value escaped. */
+export function at(parts: TemplateStringsArray, ...values: (string | number)[]): string {
+  return String.raw({ raw: parts }, ...values.map(encodeURIComponent));
+}
+
+export function withQuery(path: string, query: Record<string, string | null | undefined>): string {
+  const given = Object.entries(query).filter((entry): entry is [string, string] =>
+    Boolean(entry[1]),
+  );
+  return given.length > 0 ? `${path}?${new URLSearchParams(given)}` : path;
+}
+
+const REFRESH = 2000;
+
+/** Keeps itself up to date, unless `isLive` is off. */
+export function useGet<Reply>(path: string, { isLive = true } = {}): UseQueryResult<Reply> {
+  return useQuery({
+    queryKey: [path],
+    queryFn: () => request<Reply>("GET", path),
+    refetchInterval: isLive && REFRESH,
+    placeholderData: keepPreviousData,
+  });
+}
+
+export type Pages<Item> = UseInfiniteQueryResult<Item[]>;
+
+/** Only a first page by itself stays live, so that rows do not move under someone reading back. */
+export function usePages<Item>(
+  path: string,
+  query: Parameters<typeof withQuery>[1] = {},
+): Pages<Item> {
+  return useInfiniteQuery({
+    queryKey: [path, query],
+    queryFn: ({ pageParam }) =>
+      request<Page<Item>>("GET", withQuery(path, { ...query, cursor: pageParam })),
+    initialPageParam: "",
+    getNextPageParam: ({ next }) => next,
+    select: ({ pages }) => pages.flatMap(({ items }) => items),
+    refetchInterval: ({ state }) => (state.data?.pages.length ?? 1) === 1 && REFRESH,
+    placeholderData: keepPreviousData,
+  });
+}
+
+export function tell(message: string, color = "teal"): void {
+  notifications.show({ message, color, closeButtonProps: { "aria-label": "Dismiss" } });
+}
+
+/** A change, after which every list is read again. With `tellsError`, a failure is a notification. */
+export function useChange<Given = void, Reply = unknown>(
+  send: (given: Given) => Promise<Reply>,
+  { onDone, tellsError }: { onDone?(reply: Reply, given: Given): void; tellsError?: true } = {},
+): UseMutationResult<Reply, Error, Given> {
+  return useMutation({
+    mutationFn: send,
+    onSuccess: (reply, given) => {
+      onDone?.(reply, given);
+      return queries.invalidateQueries();
+    },
+    onError: ({ message }) => tellsError && tell(message, "red"),
+  });
+}
+
+/** For pages, which are shown only to someone who is signed in. */
+export function holder(): Holder {
+  return queries.getQueryData(ME) as Holder;
+}
+
+export function isAdmin(): boolean {
+  return holder()?.role === "admin";
+}

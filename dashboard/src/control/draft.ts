@@ -1,0 +1,116 @@
+import {
+  type Document,
+  isMap,
+  isNode,
+  isScalar,
+  LineCounter,
+  parseDocument,
+  stringify,
+} from "yaml";
+import type { JsonObject, Path } from "../../../src/base/json";
+import type { ControlView } from "../../../src/server/routes/controls";
+
+// The YAML is the draft. The form reads and edits it in place, so comments and other keys survive.
+
+/** The call that a new control starts from. */
+export interface Seed {
+  agent: string | undefined;
+  tool: string;
+  args: JsonObject;
+}
+
+export const CONTROL = ["controls", 0] as const;
+
+export function firstDraft(seed: Seed | undefined): string {
+  const { agent, tool, args = {} } = seed ?? {};
+  const plain = Object.entries(args).filter(([, value]) => typeof value !== "object");
+  const [key, value] = plain.find(([, one]) => typeof one === "number") ?? plain[0] ?? [];
+  const field = /^[A-Za-z_]\w*$/.test(`${key}`) ? `args.${key}` : `args[${JSON.stringify(key)}]`;
+  const control = {
+    name: tool
+      ? `limit-${[tool, key]
+          .filter(Boolean)
+          .join("-")
+          .replace(/[^A-Za-z\d]+/g, "-")
+          .slice(0, 80)}`
+      : "new-control",
+    tool,
+    when:
+      key === undefined
+        ? tool
+          ? undefined
+          : "false"
+        : `${field} ${typeof value === "number" ? ">=" : "=="} ${JSON.stringify(value)}`,
+    deny: "This is not allowed.",
+  };
+  return stringify(
+    { attach: agent ? { agents: [agent] } : "all", controls: [control] },
+    { lineWidth: 0 },
+  );
+}
+
+/** Undefined if the text is too broken for a form. */
+export function valuesOf(text: string): { document: JsonObject; control: JsonObject } | undefined {
+  try {
+    const parsed = parseDocument(text, { merge: true });
+    const isWhole = parsed.errors.length === 0 && isMap(parsed.getIn(CONTROL));
+    const document = isWhole && parsed.toJS();
+    return document ? { document, control: document.controls[0] } : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+const LAST = ["mode", "tests", "controls"];
+
+function set(document: Document, path: Path, value: unknown): void {
+  if (value === undefined) return void (document.hasIn(path) && document.deleteIn(path));
+  const old = document.getIn(path, true);
+  const node = document.createNode(value);
+  if (isNode(old)) Object.assign(node, { comment: old.comment, commentBefore: old.commentBefore });
+  document.setIn(path, node);
+  // A new key lands at the end, and these read better there.
+  const parent = document.getIn(path.slice(0, -1));
+  const rank = ({ key }: { key: unknown }): number => LAST.indexOf(`${key}`);
+  if (old === undefined && isMap(parent)) parent.items.sort((a, b) => rank(a) - rank(b));
+}
+
+/** `text` with each path set or, for undefined, removed. */
+export function edited(text: string, ...edits: [Path, unknown][]): string {
+  const document = parseDocument(text);
+  for (const [path, value] of edits) set(document, path, value);
+  return document.toString({ lineWidth: 0 });
+}
+
+export function withMode(text: string, mode: ControlView["mode"]): string {
+  const { control = {} } = valuesOf(text) ?? {};
+  const edits: [Path, unknown][] = [];
+  if ((control.mode ?? "enforce") !== mode)
+    edits.push([[...CONTROL, "mode"], mode === "enforce" ? undefined : mode]);
+  // An Agent Control definition has a switch of its own.
+  for (const within of [[], ["definition"], ["data"], ["control"]]) {
+    const definition = Object(within[0] ? control[within[0]] : control);
+    if (mode !== "off" && definition.enabled === false)
+      edits.push([[...CONTROL, ...within, "enabled"], true]);
+  }
+  return edits.length > 0 ? edited(text, ...edits) : text;
+}
+
+/** The key of the control, or else of its file, that is written on `line`. */
+export function keyOnLine(text: string, line: number | undefined): string | undefined {
+  const lineCounter = new LineCounter();
+  const document = parseDocument(text, { lineCounter });
+  const pairs = [document.getIn(CONTROL), document.contents].flatMap((map) =>
+    isMap(map) ? map.items : [],
+  );
+  const lineOf = (offset = 0): number => lineCounter.linePos(offset).line;
+  const found = pairs.find(({ key, value }) => {
+    const last = isNode(value) ? (value.range?.[1] ?? 1) - 1 : 0;
+    return (
+      isScalar(key) &&
+      lineOf(key.range?.[0]) <= Number(line) &&
+      Number(line) <= Math.max(lineOf(last), lineOf(key.range?.[0]))
+    );
+  });
+  return found && `${found.key}`;
+}

@@ -1,0 +1,271 @@
+import {
+  Alert,
+  Fieldset,
+  Input,
+  MultiSelect,
+  SegmentedControl,
+  SimpleGrid,
+  Stack,
+  TagsInput,
+  Text,
+  Textarea,
+  TextInput,
+} from "@mantine/core";
+import type { ChangeEvent, ReactNode } from "react";
+import type { Json, JsonObject, Path } from "../../../src/base/json";
+import { MONOSPACE } from "../parts/dialog";
+import { useAgents } from "../parts/filters";
+import { CONTROL, edited, valuesOf } from "./draft";
+import { Pairs } from "./pairs";
+
+const VERBS = {
+  deny: "The step is refused, and the model is told not to try again.",
+  steer: "The call is not run. The model gets your guidance, and tries again.",
+  ask: "The call waits in the inbox for a person.",
+  observe: "The match is recorded, and nothing else happens.",
+  rewrite: "Values are changed before the step goes on.",
+  redact: "What is found is masked before it is stored or passed on.",
+};
+type Verb = keyof typeof VERBS;
+
+const COMPANIONS = { by: "ask", expires: "ask", message: "rewrite", keep: "redact" };
+/** The keys whose problems the form shows beside their fields. */
+export const FORM_KEYS = [
+  "name",
+  "description",
+  "at",
+  "tool",
+  "when",
+  "by",
+  "expires",
+  "vars",
+  "attach",
+  ...Object.keys(VERBS),
+];
+
+interface FormProps {
+  text: string;
+  isNew: boolean;
+  isReadOnly: boolean;
+  errorAt(key: string): string | undefined;
+  onChange(text: string): void;
+}
+
+const listOf = (value: Json | undefined): string[] => [value ?? []].flat().map(String);
+const isPlain = (value: Json | undefined): boolean =>
+  [value ?? []].flat().every((item) => typeof item === "string");
+
+function read(text: string): Json {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return text;
+  }
+}
+
+/** Text is shown bare, unless it would then be read back as something else. */
+const written = (value: Json): string =>
+  typeof value === "string" && read(value) === value ? value : JSON.stringify(value);
+
+function Attach({
+  value,
+  error,
+  onChange,
+}: {
+  value: Json | undefined;
+  error: string | undefined;
+  onChange(value: unknown): void;
+}): ReactNode {
+  const agents = useAgents();
+  const chosen = typeof value === "object" ? (Object(value) as JsonObject) : undefined;
+  const known = {
+    agents: agents.map(({ name }) => name),
+    groups: [...new Set(agents.flatMap(({ groups }) => groups))],
+  };
+  return (
+    <Input.Wrapper label="Attached to" labelElement="div" error={error}>
+      <Stack gap="xs" align="stretch" mt={4}>
+        <SegmentedControl
+          w="fit-content"
+          aria-label="Attached to"
+          data={["All agents", "Some"]}
+          value={chosen ? "Some" : "All agents"}
+          onChange={(to) => onChange(to === "Some" ? { agents: [] } : "all")}
+        />
+        {chosen && (
+          <SimpleGrid cols={2}>
+            {(["agents", "groups"] as const).map((list) => (
+              <TagsInput
+                key={list}
+                aria-label={list}
+                placeholder={`Add ${list}`}
+                data={known[list]}
+                value={listOf(chosen[list])}
+                onChange={(names) => onChange({ ...chosen, [list]: names })}
+              />
+            ))}
+          </SimpleGrid>
+        )}
+      </Stack>
+    </Input.Wrapper>
+  );
+}
+
+export function Form({ text, isNew, isReadOnly, errorAt, onChange }: FormProps): ReactNode {
+  const values = valuesOf(text);
+  if (!values)
+    return (
+      <Alert color="yellow">The form needs YAML that it can read. Mend it in the YAML tab.</Alert>
+    );
+  const { document, control } = values;
+  const edit = (...edits: [Path, unknown][]): void => onChange(edited(text, ...edits));
+  const put = (key: string, value: unknown): void => edit([[...CONTROL, key], value]);
+  const field = (key: string, empty?: "") => ({
+    value: `${control[key] ?? ""}`,
+    error: errorAt(key),
+    onChange: ({ target }: ChangeEvent<HTMLInputElement | HTMLTextAreaElement>) =>
+      put(key, target.value || empty),
+  });
+  const list = (key: string, usual: string[] = []) => ({
+    value: key in control ? listOf(control[key]) : usual,
+    error: errorAt(key),
+    onChange: (items: string[]) => put(key, items.length > 1 ? items : items[0]),
+  });
+  const verb = Object.keys(VERBS).find((key) => key in control) as Verb | undefined;
+  const changeVerb = (next: string): void => {
+    const message =
+      typeof control[`${verb}`] === "string" && verb !== "redact" ? control[`${verb}`] : "";
+    const strays = Object.entries(COMPANIONS).flatMap(([key, needs]) =>
+      needs === next ? [] : key,
+    );
+    const removals = [`${verb}`, ...strays].map((key): [Path, unknown] => [
+      [...CONTROL, key],
+      undefined,
+    ]);
+    edit(...removals, [[...CONTROL, next], { rewrite: {}, redact: ["email"] }[next] ?? message]);
+  };
+  const others = Object.keys(control).filter((key) => !FORM_KEYS.includes(key) && key !== "mode");
+  const isForeign = ["definition", "data", "control", "action", "template"].some(
+    (key) => key in control,
+  );
+  return (
+    <Fieldset variant="unstyled" disabled={isReadOnly} miw={0}>
+      <Stack>
+        <SimpleGrid cols={{ base: 1, xs: 2 }}>
+          <TextInput label="Name" {...field("name", "")} disabled={!isNew} />
+          {!isForeign && <TextInput label="Description" {...field("description")} />}
+          {!isForeign && (
+            <MultiSelect
+              label="At"
+              data={["input", "reply", "call", "result"]}
+              {...list("at", ["call"])}
+            />
+          )}
+          {!isForeign && (
+            <TagsInput
+              label="Tools"
+              placeholder={control.tool ? undefined : "Every tool"}
+              {...list("tool")}
+            />
+          )}
+        </SimpleGrid>
+        {!isForeign && (
+          <>
+            <Textarea
+              label="When"
+              description='A CEL expression, such as args.amount > 1000 && !called("get_order"). Empty means always.'
+              autosize
+              styles={MONOSPACE}
+              spellCheck={false}
+              {...field("when")}
+            />
+            <Input.Wrapper label="Then" labelElement="div" description={verb && VERBS[verb]}>
+              <SegmentedControl
+                aria-label="Then"
+                fullWidth
+                mt={6}
+                data={Object.keys(VERBS)}
+                value={verb ?? ""}
+                onChange={changeVerb}
+              />
+            </Input.Wrapper>
+            {verb === "rewrite" && (
+              <Pairs
+                label="New values"
+                description="A path in the arguments, and an expression."
+                columns={["Path", "Expression"]}
+                error={errorAt(verb)}
+                initial={Object.entries(Object(control.rewrite)).map(([path, value]) => [
+                  path,
+                  `${value}`,
+                ])}
+                onChange={(pairs) => put(verb, Object.fromEntries(pairs))}
+              />
+            )}
+            {verb === "redact" &&
+              (isPlain(control.redact) ? (
+                <TagsInput
+                  label="What to mask"
+                  description="Kinds, such as email or credit_card."
+                  {...list(verb)}
+                  onChange={(kinds) => put(verb, kinds)}
+                />
+              ) : (
+                <Text size="sm" c={errorAt(verb) ? "red" : "dimmed"}>
+                  {errorAt(verb) ?? "Its patterns are in the YAML tab."}
+                </Text>
+              ))}
+            {verb && verb !== "rewrite" && verb !== "redact" && (
+              <Textarea
+                label="Message"
+                description="It may hold {{expressions}}."
+                autosize
+                {...field(verb, "")}
+              />
+            )}
+            {verb === "ask" && (
+              <SimpleGrid cols={2}>
+                <TextInput label="Approver's scope" placeholder="Anyone" {...field("by")} />
+                <TextInput
+                  label="Expires after"
+                  placeholder="Never, or such as 2d"
+                  {...field("expires")}
+                />
+              </SimpleGrid>
+            )}
+            <Pairs
+              label="Variables"
+              description="Expressions read them as vars.NAME."
+              columns={["Variable", "Value"]}
+              error={errorAt("vars")}
+              initial={Object.entries<Json>(Object(document.vars)).map(([name, value]) => [
+                name,
+                written(value),
+              ])}
+              onChange={(pairs) =>
+                edit([
+                  ["vars"],
+                  pairs.length > 0
+                    ? Object.fromEntries(pairs.map(([name, value]) => [name, read(value)]))
+                    : undefined,
+                ])
+              }
+            />
+          </>
+        )}
+        <Attach
+          value={document.attach}
+          error={errorAt("attach")}
+          onChange={(value) => edit([["attach"], value])}
+        />
+        {others.length > 0 && (
+          <Text size="sm" c="dimmed">
+            {isForeign
+              ? "This is an Agent Control definition. Edit it in the YAML tab."
+              : `The YAML tab also has its ${others.join(", ")}.`}
+          </Text>
+        )}
+      </Stack>
+    </Fieldset>
+  );
+}

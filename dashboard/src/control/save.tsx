@@ -1,0 +1,142 @@
+import { Alert, Button, Group, Stack, Text, TextInput } from "@mantine/core";
+import { useDisclosure } from "@mantine/hooks";
+import { type ReactNode, useState } from "react";
+import { useLocation } from "wouter";
+import type { ControlView } from "../../../src/server/routes/controls";
+import { at, request, tell, useChange } from "../api";
+import { Dialog } from "../parts/dialog";
+import { Failure } from "../parts/page";
+import { Diff } from "../parts/values";
+import { valuesOf, withMode } from "./draft";
+
+const MODES = {
+  off: { label: "Switch off", told: "is switched off", variant: "default" },
+  shadow: {
+    label: "Save in shadow",
+    told: "is in shadow: recorded, with no effect",
+    variant: "default",
+  },
+  enforce: { label: "Enforce", told: "is enforced", variant: "filled" },
+};
+
+interface SaveProps {
+  text: string;
+  /** The version that the draft started from, and the server's latest. Undefined for a new control. */
+  base: ControlView | undefined;
+  latest: ControlView | undefined;
+  isBroken: boolean;
+  /** `text` replaces the draft, if it is given. */
+  onRebase(base: ControlView, text?: string): void;
+}
+
+export function Save({ text, base, latest, isBroken, onRebase }: SaveProps): ReactNode {
+  const [note, setNote] = useState("");
+  const [, navigate] = useLocation();
+  const name = base?.name ?? `${valuesOf(text)?.control.name}`;
+  const save = useChange(
+    (mode: ControlView["mode"]) =>
+      request<ControlView>("PUT", at`/v1/controls/${name}`, {
+        text: withMode(text, mode),
+        base: base?.version,
+        note: note || undefined,
+      }),
+    {
+      onDone(saved) {
+        tell(`${saved.name} ${MODES[saved.mode].told}.`);
+        setNote("");
+        onRebase(saved, saved.text);
+        if (!base) navigate(at`/controls/${saved.name}`, { replace: true });
+      },
+    },
+  );
+  if (base && latest && latest.version > base.version && !save.isPending)
+    return (
+      <Alert
+        color="yellow"
+        title={`${latest.author} has ${latest.isDeleted ? "deleted" : "changed"} this control since you opened it`}
+      >
+        <Stack gap="xs">
+          {!latest.isDeleted && <Diff before={base.text} after={latest.text} />}
+          <Group gap="xs">
+            <Button
+              variant="default"
+              onClick={() => {
+                save.reset();
+                onRebase(latest, latest.text);
+              }}
+            >
+              Take theirs
+            </Button>
+            <Button
+              variant="default"
+              onClick={() => {
+                save.reset();
+                onRebase(latest);
+              }}
+            >
+              Keep my draft
+            </Button>
+          </Group>
+        </Stack>
+      </Alert>
+    );
+  const isSaved = (mode: string): boolean =>
+    base?.text === text && base.mode === mode && !base.isDeleted;
+  return (
+    <>
+      <Failure error={save.error} />
+      <Group gap="xs">
+        <TextInput
+          aria-label="Note"
+          placeholder="A note for the history"
+          flex="1 1 160px"
+          maxLength={1000}
+          value={note}
+          onChange={(event) => setNote(event.target.value)}
+        />
+        {(["off", "shadow", "enforce"] as const)
+          .filter((mode) => base || mode !== "off")
+          .map((mode) => (
+            <Button
+              key={mode}
+              variant={MODES[mode].variant}
+              disabled={isBroken || isSaved(mode)}
+              loading={save.isPending && save.variables === mode}
+              onClick={() => save.mutate(mode)}
+            >
+              {MODES[mode].label}
+            </Button>
+          ))}
+      </Group>
+    </>
+  );
+}
+
+export function Delete({ control: { name, version } }: { control: ControlView }): ReactNode {
+  const [, navigate] = useLocation();
+  const [isAsking, asker] = useDisclosure();
+  const remove = useChange(() => request("DELETE", at`/v1/controls/${name}?base=${version}`), {
+    onDone: () => navigate("/controls"),
+  });
+  return (
+    <>
+      <Button variant="default" onClick={asker.open}>
+        Delete
+      </Button>
+      {isAsking && (
+        <Dialog
+          title={`Delete ${name}`}
+          verb="Delete"
+          color="red"
+          change={remove}
+          onSubmit={remove.mutate}
+          onClose={asker.close}
+        >
+          <Text size="sm">
+            Agents stop applying it at once. Its history stays, and a rollback brings it back.
+          </Text>
+        </Dialog>
+      )}
+    </>
+  );
+}

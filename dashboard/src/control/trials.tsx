@@ -1,0 +1,207 @@
+import { Anchor, Button, Group, NativeSelect, Stack, Text, Textarea } from "@mantine/core";
+import { useMutation } from "@tanstack/react-query";
+import { type ReactNode, useState } from "react";
+import { count, shorten } from "../../../src/base/words";
+import type { Verdict } from "../../../src/gate/verdict";
+import type { DraftBacktest } from "../../../src/server/routes/drafts";
+import { at, request, tell } from "../api";
+import { checkedJson, MONOSPACE } from "../parts/dialog";
+import { Failure, Section } from "../parts/page";
+import { asJson, Verbatim } from "../parts/values";
+import { Line, VerdictLines } from "../run/verdict";
+import { CONTROL, edited, type Seed, valuesOf } from "./draft";
+
+// An answer is shown only while the draft is still the one that it is about.
+
+function firstStep(text: string, seed: Seed | undefined): object {
+  if (seed) return { tool: seed.tool, args: seed.args };
+  const { tests, tool, at: stages } = Object(valuesOf(text)?.control);
+  const { expect, ...test } = Object(tests?.[0]);
+  const [stage = "call"] = [stages ?? []].flat();
+  if (stage === "input" || stage === "reply") return { at: stage, text: "", ...test };
+  return {
+    ...(stage === "result" && { result: "" }),
+    tool: [tool ?? "some_tool"].flat()[0],
+    args: {},
+    ...test,
+  };
+}
+
+export function TryStep({
+  text,
+  seed,
+  onChange,
+}: {
+  text: string;
+  seed: Seed | undefined;
+  onChange(text: string): void;
+}): ReactNode {
+  const [step, setStep] = useState(() => asJson(firstStep(text, seed)));
+  const trial = useMutation({
+    mutationFn: async (given: { text: string; step: string }) =>
+      request<Verdict>(
+        "POST",
+        "/v1/drafts/try",
+        `{"text":${JSON.stringify(given.text)},"step":${checkedJson(given.step)}}`,
+      ),
+  });
+  const isCurrent = trial.variables?.text === text && trial.variables.step === step;
+  const verdict = isCurrent ? trial.data : undefined;
+  const [match] = verdict?.matches ?? [];
+  const keep = (): void => {
+    const { tests = [] } = Object(valuesOf(text)?.control);
+    const test = { ...JSON.parse(step), expect: match?.verb ?? "allow" };
+    onChange(
+      edited(
+        text,
+        tests.length > 0
+          ? [[...CONTROL, "tests", tests.length], test]
+          : [[...CONTROL, "tests"], [test]],
+      ),
+    );
+    tell("Added to the draft's tests, which run at every save.");
+  };
+  return (
+    <Section title="Try a step">
+      <Stack gap="sm">
+        <Textarea
+          aria-label="The step, as JSON"
+          value={step}
+          onChange={(event) => setStep(event.target.value)}
+          styles={MONOSPACE}
+          spellCheck={false}
+          autosize
+          minRows={3}
+          maxRows={12}
+        />
+        <Group gap="xs">
+          <Button
+            variant="default"
+            loading={trial.isPending}
+            onClick={() => trial.mutate({ text, step })}
+          >
+            Try
+          </Button>
+          {verdict && !match?.error && (
+            <Button variant="subtle" onClick={keep}>
+              Keep as a test
+            </Button>
+          )}
+        </Group>
+        <Stack gap="xs" role="status">
+          <Failure error={isCurrent ? trial.error : null} />
+          {verdict &&
+            (match || verdict.decision !== "allow" ? (
+              <VerdictLines verdict={verdict} />
+            ) : (
+              <Line word="allow">The draft does not match this step.</Line>
+            ))}
+        </Stack>
+      </Stack>
+    </Section>
+  );
+}
+
+const MOST_SHOWN = 8;
+
+function Report({
+  report: { runs, calls, counts, damaged, findings, errors },
+}: {
+  report: DraftBacktest;
+}): ReactNode {
+  if (runs + damaged === 0)
+    return (
+      <Text size="sm">
+        No recent run is by an agent that this draft is attached to. Start one, or attach it to
+        more.
+      </Text>
+    );
+  const examples = [
+    ...errors.map((one) => ({ ...one, decision: "error", message: one.error })).slice(0, 3),
+    ...findings,
+  ].slice(0, MOST_SHOWN);
+  return (
+    <>
+      <Text size="sm" fw={600}>
+        It would have matched {count(counts.matches, "step")}, in {counts.runs} of{" "}
+        {count(runs, "run")}.
+      </Text>
+      {counts.errors > 0 && (
+        <Text size="sm" c="red">
+          It fails on {count(counts.errors, "step")}, each of which it would have refused.
+        </Text>
+      )}
+      {counts.notTestable && (
+        <Text size="sm">
+          On {count(counts.notTestable, "step")} it needs a lookup or a judge that was not recorded.
+        </Text>
+      )}
+      {damaged > 0 && (
+        <Text size="sm" c="red">
+          {count(damaged, "run")} could not be read.
+        </Text>
+      )}
+      {examples.map(({ run, seq, at: stage, tool, args, decision, message }) => (
+        <Line key={`${run} ${seq}`} word={decision}>
+          <Anchor href={at`/runs/${run}`} target="_blank" inherit>
+            <Verbatim>{`${run}`}</Verbatim>
+          </Anchor>
+          <div className="mono">
+            <Verbatim>
+              {shorten(tool ? `${tool} ${JSON.stringify(args)}` : `the ${stage}`, 160)}
+            </Verbatim>
+          </div>
+          {decision === "error" && <Verbatim>{`${message}`}</Verbatim>}
+        </Line>
+      ))}
+      <Text size="xs" c="dimmed">
+        {count(calls, "call")} judged. This is what would have been caught, not how the model would
+        have reacted.
+      </Text>
+    </>
+  );
+}
+
+export function Backtest({ text }: { text: string }): ReactNode {
+  const [runs, setRuns] = useState(200);
+  const test = useMutation({
+    mutationFn: (body: { text: string; runs: number }) =>
+      request<DraftBacktest>("POST", "/v1/drafts/backtest", body),
+  });
+  const isCurrent = test.variables?.text === text;
+  const sizes = [200, 1000, 5000].map((size) => ({
+    value: `${size}`,
+    label: `The latest ${size.toLocaleString()} runs`,
+  }));
+  return (
+    <Section title="Backtest">
+      <Stack gap="sm">
+        <Group gap="xs">
+          <Button
+            variant="default"
+            loading={test.isPending}
+            onClick={() => test.mutate({ text, runs })}
+          >
+            Backtest the draft
+          </Button>
+          <NativeSelect
+            aria-label="How many runs"
+            data={sizes}
+            value={runs}
+            onChange={(event) => setRuns(Number(event.target.value))}
+          />
+        </Group>
+        <Stack gap="xs" role="status">
+          <Failure error={isCurrent ? test.error : null} />
+          {isCurrent && test.data ? (
+            <Report report={test.data} />
+          ) : (
+            <Text size="sm" c="dimmed">
+              See what it would have done to past runs. No model or tool is called.
+            </Text>
+          )}
+        </Stack>
+      </Stack>
+    </Section>
+  );
+}

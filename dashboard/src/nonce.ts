@@ -1,0 +1,6 @@
+/** The content security policy lets in only the style sheets that carry this. */
+export const NONCE =
+  document.querySelector<HTMLMetaElement>('meta[name="style-nonce"]')?.content ?? "";
+
+// The scroll lock behind a dialog looks for it under this name.
+Object.assign(globalThis, { __webpack_nonce__: NONCE });

@@ -1,0 +1,112 @@
+import { Anchor, Button, Code, Group, Table, Text } from "@mantine/core";
+import { Plus } from "lucide-react";
+import type { ReactNode } from "react";
+import { Link } from "wouter";
+import { reachOf } from "../../../src/controls/attachment";
+import type { Overview } from "../../../src/plane/tallies";
+import type { ControlView } from "../../../src/server/routes/controls";
+import { at, isAdmin, useGet } from "../api";
+import { Empty, Loaded, Page, Rows } from "../parts/page";
+import { compact, Verbatim, When, Word } from "../parts/values";
+
+export function Controls(): ReactNode {
+  const controls = useGet<ControlView[]>("/v1/controls");
+  const deleted = useGet<ControlView[]>("/v1/controls?deleted=true", { isLive: false }).data ?? [];
+  const counts = useGet<Overview>("/v1/overview").data?.controls ?? [];
+  const matchesOf = (name: string): number =>
+    counts.reduce(
+      (sum, one) => sum + (one.name.replace(/^server:/, "") === name ? one.matches : 0),
+      0,
+    );
+  const create = isAdmin() && (
+    <Button component={Link} href="/controls/_new" leftSection={<Plus size={15} />}>
+      New control
+    </Button>
+  );
+  return (
+    <Page
+      title="Controls"
+      about="A change reaches every connected agent within a second."
+      actions={create}
+    >
+      <Loaded query={controls}>
+        {(all) =>
+          all.length === 0 ? (
+            <Empty title="No controls on this server">
+              Write one here, make one from a call in a run's timeline, or push a file with{" "}
+              <Code>reins controls push</Code>.
+            </Empty>
+          ) : (
+            <Rows
+              head={["Control", "Does", "To", "Attached to", "Mode", "Matches, 24h", "Changed"]}
+            >
+              {all.map(
+                ({
+                  name,
+                  description,
+                  verb,
+                  stages,
+                  tools,
+                  attach,
+                  mode,
+                  version,
+                  author,
+                  updatedAt,
+                }) => (
+                  <Table.Tr key={name}>
+                    <Table.Td maw={320}>
+                      <Anchor
+                        component={Link}
+                        href={at`/controls/${name}`}
+                        inherit
+                        fw={600}
+                        className="verbatim"
+                      >
+                        {name}
+                      </Anchor>
+                      <Text size="xs" c="dimmed" lineClamp={1}>
+                        {description}
+                      </Text>
+                    </Table.Td>
+                    <Table.Td>
+                      <Word>{verb}</Word>
+                    </Table.Td>
+                    <Table.Td>
+                      {stages.join(", ")}
+                      <Text size="xs" c="dimmed" ff="monospace">
+                        <Verbatim>{tools?.join(", ") ?? ""}</Verbatim>
+                      </Text>
+                    </Table.Td>
+                    <Table.Td>
+                      <Verbatim>{reachOf(attach)}</Verbatim>
+                    </Table.Td>
+                    <Table.Td>
+                      <Word>{mode}</Word>
+                    </Table.Td>
+                    <Table.Td>{compact(matchesOf(name))}</Table.Td>
+                    <Table.Td>
+                      <When at={updatedAt} />
+                      <Text size="xs" c="dimmed">
+                        version {version}, by {author}
+                      </Text>
+                    </Table.Td>
+                  </Table.Tr>
+                ),
+              )}
+            </Rows>
+          )
+        }
+      </Loaded>
+      {deleted.length > 0 && (
+        <Group gap="xs" fz="sm" c="dimmed">
+          Deleted, with their history:
+          {deleted.map(({ name }) => (
+            <Anchor key={name} component={Link} href={at`/controls/${name}`} inherit>
+              {name}
+            </Anchor>
+          ))}
+        </Group>
+      )}
+    </Page>
+  );
+}

@@ -1,0 +1,216 @@
+import {
+  Alert,
+  Button,
+  Code,
+  CopyButton,
+  Group,
+  Radio,
+  Stack,
+  Table,
+  TagsInput,
+  Text,
+  TextInput,
+} from "@mantine/core";
+import { useDisclosure } from "@mantine/hooks";
+import { Plus } from "lucide-react";
+import { type ReactNode, useState } from "react";
+import type { KeyView, NewKey } from "../../../src/server/routes/keys";
+import { at, holder, request, useChange, useGet } from "../api";
+import { Dialog } from "../parts/dialog";
+import { Loaded, Page, Rows } from "../parts/page";
+import { Verbatim, When, Word } from "../parts/values";
+
+const ROLES = {
+  agent: "Gets its controls, and reads and writes its own runs.",
+  approver: "Reads runs, controls and the audit, and decides in the inbox.",
+  admin: "Everything, including controls and keys.",
+};
+
+interface Props {
+  onMade(key: NewKey): void;
+  onClose(): void;
+}
+
+function Create({ onMade, onClose }: Props): ReactNode {
+  const [name, setName] = useState("");
+  const [role, setRole] = useState("agent");
+  const [id, setId] = useState("");
+  const [scopes, setScopes] = useState<string[]>([]);
+  const [group, setGroup] = useState("");
+  const isPerson = role !== "agent";
+  const actor = id || scopes.length > 0 ? { id: id || name, scopes } : undefined;
+  const body = { name, role, actor, group: (!isPerson && group) || undefined };
+  const create = useChange(() => request<NewKey>("POST", "/v1/keys", body), { onDone: onMade });
+  return (
+    <Dialog
+      title="New key"
+      verb="Create"
+      change={create}
+      onSubmit={create.mutate}
+      onClose={onClose}
+    >
+      <TextInput
+        label="Name"
+        description="It is recorded as the author of what the key does"
+        value={name}
+        onChange={(event) => setName(event.target.value)}
+        required
+        data-autofocus
+      />
+      <Radio.Group label="Role" value={role} onChange={setRole}>
+        <Stack gap="xs" mt={6}>
+          {Object.entries(ROLES).map(([value, description]) => (
+            <Radio key={value} value={value} label={value} description={description} />
+          ))}
+        </Stack>
+      </Radio.Group>
+      <TextInput
+        label="Actor"
+        description="Optional: whom it acts for, whatever its holder says"
+        value={id}
+        onChange={(event) => setId(event.target.value)}
+      />
+      <TagsInput
+        label="Scopes"
+        description="Optional: the actor's, such as payments:approve"
+        value={scopes}
+        onChange={setScopes}
+      />
+      {!isPerson && (
+        <TextInput
+          label="Group"
+          description="Optional: its agents also get this group's controls"
+          value={group}
+          onChange={(event) => setGroup(event.target.value)}
+        />
+      )}
+    </Dialog>
+  );
+}
+
+type Ending = { name: string; verb: "Rotate" | "Revoke" };
+
+function End({ name, verb, onMade, onClose }: Props & Ending): ReactNode {
+  const end = useChange(() =>
+    verb === "Rotate"
+      ? request<NewKey>("POST", at`/v1/keys/${name}/rotate`).then(onMade)
+      : request("DELETE", at`/v1/keys/${name}`).then(onClose),
+  );
+  return (
+    <Dialog
+      title={`${verb} ${name}`}
+      verb={verb}
+      color="red"
+      change={end}
+      onSubmit={end.mutate}
+      onClose={onClose}
+    >
+      <Text size="sm">
+        Its secret stops working at once, and its sessions end.{" "}
+        {verb === "Rotate"
+          ? "You get a new secret, which keeps the key's runs."
+          : "This cannot be undone."}
+      </Text>
+    </Dialog>
+  );
+}
+
+export function Keys(): ReactNode {
+  const keys = useGet<KeyView[]>("/v1/keys");
+  const [isCreating, creator] = useDisclosure();
+  const [ending, setEnding] = useState<Ending>();
+  const [made, setMade] = useState<NewKey>();
+  const onClose = (): void => {
+    creator.close();
+    setEnding(undefined);
+  };
+  const onMade = (key: NewKey): void => {
+    setMade(key);
+    onClose();
+  };
+  return (
+    <Page
+      title="Keys"
+      about="Give each agent and each person their own. Only hashes are stored."
+      actions={
+        <Button leftSection={<Plus size={15} />} onClick={creator.open}>
+          New key
+        </Button>
+      }
+    >
+      {isCreating && <Create onMade={onMade} onClose={onClose} />}
+      {ending && <End {...ending} onMade={onMade} onClose={onClose} />}
+      {made && (
+        <Alert
+          color="teal"
+          title={`Copy the key ${made.name} now. It is not shown again.`}
+          withCloseButton
+          closeButtonLabel="Hide the key"
+          onClose={() => setMade(undefined)}
+        >
+          <Group gap="xs">
+            <Code className="verbatim" fz="sm">
+              {made.key}
+            </Code>
+            <CopyButton value={made.key}>
+              {({ copied, copy }) => (
+                <Button variant="default" size="compact-sm" onClick={copy}>
+                  {copied ? "Copied" : "Copy"}
+                </Button>
+              )}
+            </CopyButton>
+          </Group>
+        </Alert>
+      )}
+      <Loaded query={keys}>
+        {(all) => (
+          <Rows head={["Name", "Role", "Acts for", "Group", "Made", ""]}>
+            {all.map(({ id, name, role, actor, group, createdAt, revokedAt }) => (
+              <Table.Tr key={id} c={revokedAt ? "dimmed" : undefined}>
+                <Table.Td fw={600}>{name}</Table.Td>
+                <Table.Td>
+                  <Word>{role}</Word>
+                </Table.Td>
+                <Table.Td>
+                  <Verbatim>{actor?.id ?? "–"}</Verbatim>
+                  <Text size="xs" c="dimmed">
+                    <Verbatim>{actor?.scopes?.join(", ") ?? ""}</Verbatim>
+                  </Text>
+                </Table.Td>
+                <Table.Td>
+                  <Verbatim>{group ?? "–"}</Verbatim>
+                </Table.Td>
+                <Table.Td c="dimmed">
+                  <When at={createdAt} />
+                </Table.Td>
+                <Table.Td ta="right" c="dimmed">
+                  {revokedAt ? (
+                    <>
+                      revoked <When at={revokedAt} />
+                    </>
+                  ) : name === holder().name ? (
+                    // To end it here would sign this page out before it could show a new secret.
+                    "you are using it"
+                  ) : (
+                    (["Rotate", "Revoke"] as const).map((verb) => (
+                      <Button
+                        key={verb}
+                        variant="default"
+                        size="compact-sm"
+                        ml="xs"
+                        aria-label={`${verb} ${name}`}
+                        onClick={() => setEnding({ name, verb })}
+                      >
+                        {verb}
+                      </Button>
+                    ))
+                  )}
+                </Table.Td>
+              </Table.Tr>
+            ))}
+          </Rows>
+        )}
+      </Loaded>
+    </Page>
+  );
+}

@@ -1,0 +1,152 @@
+import {
+  Anchor,
+  Button,
+  Code,
+  Select,
+  Table,
+  TagsInput,
+  Text,
+  Textarea,
+  TextInput,
+} from "@mantine/core";
+import { useDisclosure } from "@mantine/hooks";
+import { Play } from "lucide-react";
+import { type ReactNode, useState } from "react";
+import { Link, useLocation } from "wouter";
+import type { RunSummary } from "../../../src/plane/digest";
+import type { AgentView } from "../../../src/server/routes/agents";
+import { at, holder, isAdmin, request, useChange, usePages } from "../api";
+import { Dialog } from "../parts/dialog";
+import { AgentChoice, Choice, useAgents, useFilter } from "../parts/filters";
+import { Empty, Loaded, Older, Page, Rows } from "../parts/page";
+import { compact, Verbatim, When, Word } from "../parts/values";
+
+const STATUSES =
+  "running waiting done answered limit stuck unverified denied failed cancelled damaged";
+
+function Start({ hosted, onClose }: { hosted: AgentView[]; onClose(): void }): ReactNode {
+  const [, navigate] = useLocation();
+  const [agent, setAgent] = useState(hosted[0]?.name ?? null);
+  const [message, setMessage] = useState("");
+  const [id, setId] = useState("");
+  const [scopes, setScopes] = useState<string[]>([]);
+  const start = useChange(
+    () =>
+      request<{ runId: string }>("POST", "/v1/runs", {
+        agent,
+        message,
+        actor: id ? { id, scopes } : undefined,
+      }),
+    { onDone: ({ runId }) => navigate(at`/runs/${runId}`) },
+  );
+  return (
+    <Dialog
+      title="Start a run"
+      verb="Start"
+      change={start}
+      onSubmit={start.mutate}
+      onClose={onClose}
+    >
+      <Select
+        label="Agent"
+        description={hosted.find(({ name }) => name === agent)?.description}
+        data={hosted.map(({ name }) => name)}
+        value={agent}
+        onChange={setAgent}
+        allowDeselect={false}
+      />
+      <Textarea
+        label="Message"
+        value={message}
+        onChange={(event) => setMessage(event.target.value)}
+        autosize
+        minRows={3}
+        required
+        data-autofocus
+      />
+      {!holder().actor && (
+        <TextInput
+          label="Acting for"
+          description="An actor's id, if its tools or controls need one"
+          value={id}
+          onChange={(event) => setId(event.target.value)}
+        />
+      )}
+      {id && <TagsInput label="Scopes" value={scopes} onChange={setScopes} />}
+    </Dialog>
+  );
+}
+
+export function Runs(): ReactNode {
+  const [[agent], [status]] = [useFilter("agent"), useFilter("status")];
+  const runs = usePages<RunSummary>("/v1/runs", { agent, status });
+  const hosted = useAgents().filter(({ isHosted }) => isHosted);
+  const [isStarting, starter] = useDisclosure();
+  const canStart = hosted.length > 0 && isAdmin();
+  const actions = (
+    <>
+      <AgentChoice />
+      <Choice name="status" among={STATUSES.split(" ")} />
+      {canStart && (
+        <Button leftSection={<Play size={15} />} onClick={starter.open}>
+          Start a run
+        </Button>
+      )}
+    </>
+  );
+  const none =
+    agent || status ? (
+      <Empty title="No run matches">Clear a filter to see more.</Empty>
+    ) : (
+      <Empty title="No runs yet">
+        {canStart ? (
+          "Start one above"
+        ) : (
+          <>
+            Host an agent with <Code>reins serve agent.yaml</Code>
+          </>
+        )}
+        , or give an agent a key and <Code>controls: {location.origin}</Code>.
+      </Empty>
+    );
+  return (
+    <Page title="Runs" about="Every run in this store, the latest first." actions={actions}>
+      {isStarting && <Start hosted={hosted} onClose={starter.close} />}
+      <Loaded query={runs}>
+        {(items) =>
+          items.length === 0 ? (
+            none
+          ) : (
+            <Rows head={["Run", "Agent", "Status", "Steps", "Interventions", "Tokens", "Updated"]}>
+              {items.map((run) => (
+                <Table.Tr key={run.runId}>
+                  <Table.Td>
+                    <Anchor component={Link} href={at`/runs/${run.runId}`} inherit lineClamp={1}>
+                      <Verbatim>{run.title || run.runId}</Verbatim>
+                    </Anchor>
+                    <Text size="xs" c="dimmed">
+                      <Verbatim>{[run.runId, run.actor].filter(Boolean).join(" · for ")}</Verbatim>
+                    </Text>
+                  </Table.Td>
+                  <Table.Td>
+                    <Verbatim>{run.agent}</Verbatim>
+                  </Table.Td>
+                  <Table.Td>
+                    <Word>{run.status}</Word>
+                  </Table.Td>
+                  <Table.Td>{run.steps}</Table.Td>
+                  <Table.Td>{run.interventions}</Table.Td>
+                  <Table.Td>{compact(run.tokens)}</Table.Td>
+                  <Table.Td c="dimmed">
+                    <When at={run.updatedAt} />
+                  </Table.Td>
+                </Table.Tr>
+              ))}
+            </Rows>
+          )
+        }
+      </Loaded>
+      <Older pages={runs} />
+    </Page>
+  );
+}

@@ -1,0 +1,21 @@
+import { Alert } from "@mantine/core";
+import { Component, type ReactNode } from "react";
+
+/** Agents upload their own events, and one that cannot be shown must not hide the rest. */
+export class Boundary extends Component<{ what: string; children: ReactNode }, { error?: Error }> {
+  override state: { error?: Error } = {};
+
+  static getDerivedStateFromError(error: Error): { error: Error } {
+    return { error };
+  }
+
+  override render(): ReactNode {
+    const { error } = this.state;
+    if (!error) return this.props.children;
+    return (
+      <Alert color="red" title={`${this.props.what} cannot be shown`}>
+        {error.message}
+      </Alert>
+    );
+  }
+}

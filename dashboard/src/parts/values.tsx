@@ -1,0 +1,154 @@
+import { Anchor, Badge, Text } from "@mantine/core";
+import { diffLines } from "diff";
+import { Fragment, type ReactNode, useState } from "react";
+import { visible } from "../../../src/base/words";
+
+const COLOURS: Record<string, string> = {
+  ...{
+    allow: "teal",
+    deny: "red",
+    steer: "orange",
+    ask: "violet",
+    rewrite: "blue",
+    redact: "cyan",
+  },
+  ...{ done: "teal", answered: "green", waiting: "violet", running: "blue", limit: "yellow" },
+  ...{ stuck: "orange", unverified: "pink", denied: "red", failed: "red", damaged: "red" },
+  ...{
+    approved: "teal",
+    rejected: "red",
+    settled: "blue",
+    error: "red",
+    enforce: "teal",
+    ran: "teal",
+  },
+};
+
+export function colourOf(word: string): string {
+  return Object.hasOwn(COLOURS, word) ? `${COLOURS[word]}` : "gray";
+}
+
+/** A verdict, a status or a mode, in its colour. */
+export function Word({
+  children,
+  like = children,
+}: {
+  children: string;
+  like?: string;
+}): ReactNode {
+  return (
+    <Badge color={colourOf(like)} miw="max-content">
+      {children}
+    </Badge>
+  );
+}
+
+const LONGEST = 1200;
+
+/** Text from a model, a tool or a user. Marks that would hide or reorder it are written out. */
+export function Verbatim({
+  children: text,
+  isWhole,
+}: {
+  children: string;
+  isWhole?: boolean;
+}): ReactNode {
+  const [isOpen, setOpen] = useState(isWhole);
+  const isCut = !isOpen && text.length > LONGEST;
+  return (
+    <span className="verbatim">
+      {visible((isCut ? text.slice(0, LONGEST) : text).replaceAll("\r\n", "\n"))}
+      {isCut && (
+        <Anchor component="button" inherit ml={4} onClick={() => setOpen(true)}>
+          … show all {text.length.toLocaleString()} characters
+        </Anchor>
+      )}
+    </span>
+  );
+}
+
+export function asJson(value: unknown): string {
+  return JSON.stringify(value, null, 2) ?? "";
+}
+
+/** An object as its fields, and anything else as it is. */
+export function Value({ value, isWhole }: { value: unknown; isWhole?: boolean }): ReactNode {
+  const isObject = typeof value === "object" && value !== null && !Array.isArray(value);
+  const fields = isObject ? Object.entries(value) : [];
+  if (fields.length === 0 || (fields.length > 40 && !isWhole))
+    return (
+      <div className="mono">
+        <Verbatim isWhole={isWhole}>{typeof value === "string" ? value : asJson(value)}</Verbatim>
+      </div>
+    );
+  return (
+    <dl className="fields mono">
+      {fields.map(([name, inner]) => (
+        <Fragment key={name}>
+          <dt>
+            <Verbatim>{name}</Verbatim>
+          </dt>
+          <dd>
+            <Verbatim isWhole={isWhole}>{asJson(inner)}</Verbatim>
+          </dd>
+        </Fragment>
+      ))}
+    </dl>
+  );
+}
+
+export function Diff({ before, after }: { before: string; after: string }): ReactNode {
+  const whole = [
+    { value: before, removed: true, added: false },
+    { value: after, removed: false, added: true },
+  ];
+  const parts = diffLines(before, after, { timeout: 500, ignoreNewlineAtEof: true }) ?? whole;
+  return (
+    <div className="diff mono">
+      {parts.map(({ value, added, removed }, index) => {
+        const [Tag, sign] = added
+          ? (["ins", "+"] as const)
+          : removed
+            ? (["del", "-"] as const)
+            : (["div", " "] as const);
+        const lines = value.replace(/\r?\n$/, "").split("\n");
+        return (
+          <Tag key={index}>
+            <Verbatim>{lines.map((line) => `${sign} ${line}`).join("\n")}</Verbatim>
+          </Tag>
+        );
+      })}
+    </div>
+  );
+}
+
+const UNITS = [
+  ["day", 86_400_000],
+  ["hour", 3_600_000],
+  ["minute", 60_000],
+] as const;
+const RELATIVE = new Intl.RelativeTimeFormat("en", { numeric: "auto" });
+
+export function When({ at }: { at: number }): ReactNode {
+  const distance = at - Date.now();
+  const [unit, size = 1] = UNITS.find(([, size]) => Math.abs(distance) >= size) ?? [];
+  const near = distance > 5000 ? "within a minute" : "just now";
+  return (
+    <Text
+      component="time"
+      inherit
+      title={new Date(at).toLocaleString()}
+      style={{ whiteSpace: "nowrap" }}
+    >
+      {unit ? RELATIVE.format(Math.trunc(distance / size), unit) : near}
+    </Text>
+  );
+}
+
+export function dollars(usd: number): string {
+  return `$${usd.toFixed(usd < 1 ? 4 : 2)}`;
+}
+
+export function compact(amount: number): string {
+  return amount.toLocaleString("en", { notation: amount < 100_000 ? "standard" : "compact" });
+}

@@ -1,0 +1,71 @@
+import type { CallPart, EventOf, RunEvent } from "../../../src/journal/events";
+
+/** A proposed call, with all that then happened to it. */
+export interface CallEntry {
+  type: "call";
+  key: string;
+  at: number;
+  part: CallPart;
+  events: RunEvent[];
+  /** Whether it passed the gate after an earlier reply's call to the same tool was steered. */
+  isCorrection: boolean;
+}
+
+export type Entry = CallEntry | { type: "event"; key: string; at: number; event: RunEvent };
+
+/** A journal as a person reads it: each call in one piece, under the reply that proposed it. */
+export function entriesOf(events: readonly RunEvent[]): Entry[] {
+  const entries: Entry[] = [];
+  const calls = new Map<string, CallEntry>();
+  const steeredAt = new Map<string, number>();
+  let replySeq = 0;
+  // An answer is journalled before the verdict that needed it.
+  let consulted: EventOf<"consulted">[] = [];
+  const add = (event: RunEvent): void =>
+    void entries.push({ type: "event", key: `${event.seq}`, at: event.at, event });
+  for (const event of events) {
+    if (event.type === "consulted") {
+      consulted.push(event);
+      continue;
+    }
+    const call = "call" in event ? calls.get(event.call) : undefined;
+    if (call) call.events.push(...consulted, event);
+    else [...consulted, event].forEach(add);
+    consulted = [];
+
+    if (event.type === "input") steeredAt.clear();
+    if (event.type === "decision" && call) {
+      const { decision } = event.verdict;
+      const isAfterSteer = (steeredAt.get(event.tool) ?? Infinity) < replySeq;
+      call.isCorrection ||= isAfterSteer && (decision === "allow" || decision === "ask");
+      if (decision === "steer") steeredAt.set(event.tool, replySeq);
+      else if (isAfterSteer) steeredAt.delete(event.tool);
+    }
+    if (event.type !== "reply") continue;
+    replySeq = event.seq;
+    for (const part of event.parts) {
+      if (part.type !== "call") continue;
+      const key = `${event.seq} ${part.id}`;
+      const entry: CallEntry = {
+        type: "call",
+        key,
+        at: event.at,
+        part,
+        events: [],
+        isCorrection: false,
+      };
+      calls.set(part.id, entry);
+      entries.push(entry);
+    }
+  }
+  return entries;
+}
+
+/** The arguments as the model wrote them: parsed, unless that would change or hide anything. */
+export function proposalOf({ input }: CallPart): unknown {
+  try {
+    return /\d{16}/.test(input) ? input : JSON.parse(input);
+  } catch {
+    return input;
+  }
+}

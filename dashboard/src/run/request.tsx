@@ -1,0 +1,207 @@
+import { Alert, Button, Code, Group, Paper, Stack, Text, Textarea } from "@mantine/core";
+import { type ReactNode, useState } from "react";
+import type { PendingItem } from "../../../src/run/decide";
+import type { Decided } from "../../../src/server/routes/approvals";
+import { at, holder, request, tell, useChange } from "../api";
+import { checkedJson, Dialog, MONOSPACE } from "../parts/dialog";
+import { Failure } from "../parts/page";
+import { asJson, Value, Verbatim, When, Word } from "../parts/values";
+
+interface Answer {
+  route: "approve" | "reject" | "settle";
+  told: string;
+  body(text: string): string | object;
+  /** For an answer that needs more than a click. */
+  dialog?: {
+    title: string;
+    verb: string;
+    label?: string;
+    about: string;
+    color?: string;
+    isJson?: true;
+  };
+}
+
+const ANSWERS = {
+  approve: { route: "approve", told: "Approved", body: () => ({}) },
+  edit: {
+    route: "approve",
+    told: "Approved with your changes",
+    body: (text) => `{"args":${checkedJson(text)}}`,
+    dialog: {
+      title: "Edit and approve",
+      verb: "Approve these",
+      label: "Arguments",
+      about:
+        "They replace all the arguments, and pass the gate again. The model is told what you changed.",
+      isJson: true,
+    },
+  },
+  reject: {
+    route: "reject",
+    told: "Rejected",
+    body: (text) => ({ reason: text.trim() || undefined }),
+    dialog: {
+      title: "Reject the call",
+      verb: "Reject",
+      label: "Reason",
+      about: "Optional. The model is told.",
+      color: "red",
+    },
+  },
+  landed: {
+    route: "settle",
+    told: "Settled",
+    body: (text) => `{"result":${checkedJson(text)}}`,
+    dialog: {
+      title: "It happened",
+      verb: "Settle",
+      label: "Result",
+      about: 'What the tool would have returned, as JSON, such as {"status": "paid"}.',
+      isJson: true,
+    },
+  },
+  notRun: {
+    route: "settle",
+    told: "Settled",
+    body: () => ({ notRun: true }),
+    dialog: {
+      title: "It did not happen",
+      verb: "Run it again",
+      about:
+        "Say so only if it did not take effect and never will. The call goes to the gate again, and may run.",
+    },
+  },
+} satisfies Record<string, Answer>;
+
+/** A waiting call, whole, with the ways to answer it. */
+export function Request({
+  item,
+  children,
+}: {
+  item: PendingItem;
+  children?: ReactNode;
+}): ReactNode {
+  const { id, kind, tool, agent, args, reason, by = [], expiresAt, idempotencyKey } = item;
+  const [open, setOpen] = useState<Answer>();
+  const [text, setText] = useState("");
+  const decide = useChange(
+    async ({ route, body }: Answer) =>
+      request<Decided>("POST", at`/v1/approvals/${id}/${route}`, body(text)),
+    {
+      onDone: ({ resumes }, { told }) =>
+        tell(
+          `${told}. ${resumes ? "The run goes on." : "The run goes on when its agent resumes it."}`,
+        ),
+    },
+  );
+  const begin = (answer: Answer | undefined, first = ""): void => {
+    decide.reset();
+    setText(first);
+    setOpen(answer);
+  };
+  const lacking = by.filter((scope) => !holder().actor?.scopes?.includes(scope));
+  const { dialog } = open ?? {};
+  return (
+    <Paper
+      component="article"
+      aria-label={`${tool} by ${agent}`}
+      p="md"
+      style={{ borderColor: "var(--mantine-color-violet-outline)" }}
+    >
+      <Stack gap="sm">
+        <Group gap="xs">
+          <Word like={kind === "approval" ? "ask" : "steer"}>
+            {kind === "approval" ? "needs approval" : "in doubt"}
+          </Word>
+          <Text fw={600} ff="monospace" size="sm">
+            <Verbatim>{tool}</Verbatim>
+          </Text>
+          <Text size="sm" c="dimmed">
+            <Verbatim>{`by ${agent}`}</Verbatim>
+          </Text>
+          {expiresAt && (
+            <Text size="sm" c="dimmed" ml="auto">
+              expires <When at={expiresAt} />
+            </Text>
+          )}
+        </Group>
+        <Text size="sm">
+          <Verbatim isWhole>{reason}</Verbatim>
+        </Text>
+        <Paper p="xs" bg="var(--mantine-color-default-hover)" withBorder={false}>
+          <Value value={args} isWhole />
+        </Paper>
+        {idempotencyKey && (
+          <Text size="sm" c="dimmed">
+            Look it up by its idempotency key: <Code className="verbatim">{idempotencyKey}</Code>
+          </Text>
+        )}
+        {children}
+        {lacking.length > 0 && (
+          <Alert color="yellow" py="xs">
+            Approving needs a key whose actor has the scope {lacking.join(" and ")}. An admin can
+            make one under Keys.
+          </Alert>
+        )}
+        {!dialog && <Failure error={decide.error} />}
+        {kind === "approval" ? (
+          <Group gap="xs">
+            <Button
+              color="teal.8"
+              flex={{ base: 1, xs: "none" }}
+              disabled={lacking.length > 0}
+              loading={decide.isPending && !dialog}
+              onClick={() => decide.mutate(ANSWERS.approve)}
+            >
+              Approve
+            </Button>
+            <Button
+              variant="default"
+              disabled={lacking.length > 0}
+              onClick={() => begin(ANSWERS.edit, asJson(args))}
+            >
+              Edit
+            </Button>
+            <Button variant="default" onClick={() => begin(ANSWERS.reject)}>
+              Reject
+            </Button>
+          </Group>
+        ) : (
+          <Group gap="xs">
+            <Button variant="default" onClick={() => begin(ANSWERS.landed)}>
+              It happened
+            </Button>
+            <Button variant="default" onClick={() => begin(ANSWERS.notRun)}>
+              It did not happen
+            </Button>
+          </Group>
+        )}
+      </Stack>
+      {open && dialog && (
+        <Dialog
+          {...dialog}
+          change={decide}
+          onSubmit={() => decide.mutate(open)}
+          onClose={() => begin(undefined)}
+        >
+          {dialog.label ? (
+            <Textarea
+              label={dialog.label}
+              description={dialog.about}
+              value={text}
+              onChange={(event) => setText(event.target.value)}
+              styles={dialog.isJson && MONOSPACE}
+              autosize
+              minRows={3}
+              maxRows={20}
+              data-autofocus
+            />
+          ) : (
+            <Text size="sm">{dialog.about}</Text>
+          )}
+        </Dialog>
+      )}
+    </Paper>
+  );
+}

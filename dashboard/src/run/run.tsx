@@ -1,0 +1,141 @@
+import { Anchor, Button, Group, Loader, Text, Textarea } from "@mantine/core";
+import { getHotkeyHandler, useDisclosure } from "@mantine/hooks";
+import { type ReactNode, useState } from "react";
+import { Link } from "wouter";
+import { shorten, visible } from "../../../src/base/words";
+import type { RunView } from "../../../src/server/routes/runs";
+import { at, isAdmin, request, tell, useChange, useGet } from "../api";
+import { Dialog } from "../parts/dialog";
+import { Failure, Page } from "../parts/page";
+import { Verbatim, Word } from "../parts/values";
+import { Request } from "./request";
+import { Timeline } from "./timeline";
+import { useEvents } from "./use-events";
+
+function Composer({ run }: { run: RunView }): ReactNode {
+  const [message, setMessage] = useState("");
+  const send = useChange(() => request("POST", at`/v1/runs/${run.runId}/messages`, { message }), {
+    onDone() {
+      setMessage("");
+      if (run.isActive || run.status === "waiting")
+        tell("Queued. It is taken up when this message is over.");
+    },
+    tellsError: true,
+  });
+  const submit = (): void => void (message.trim() && send.mutate());
+  return (
+    <Group align="flex-end" gap="xs">
+      <Textarea
+        aria-label="Another message"
+        placeholder="Send another message"
+        flex={1}
+        autosize
+        value={message}
+        onChange={(event) => setMessage(event.target.value)}
+        onKeyDown={getHotkeyHandler([["mod+Enter", submit]])}
+      />
+      <Button
+        variant="default"
+        disabled={!message.trim()}
+        loading={send.isPending}
+        onClick={submit}
+      >
+        Send
+      </Button>
+    </Group>
+  );
+}
+
+function Actions({
+  run: { runId, status, isHosted, isActive, outcome },
+}: {
+  run: RunView;
+}): ReactNode {
+  const [isAsking, asker] = useDisclosure();
+  const cancel = useChange(() => request("POST", at`/v1/runs/${runId}/cancel`), {
+    onDone: asker.close,
+  });
+  const resume = useChange(() => request("POST", at`/v1/runs/${runId}/resume`), {
+    tellsError: true,
+  });
+  const isStalled = status === "failed" || status === "limit";
+  const isOpen =
+    isStalled || ["running", "waiting"].includes(status) || outcome?.reason === "paused";
+  return (
+    <>
+      {isHosted && isStalled && !isActive && (
+        <Button variant="default" loading={resume.isPending} onClick={() => resume.mutate()}>
+          Resume
+        </Button>
+      )}
+      {isOpen && (
+        <Button variant="default" onClick={asker.open}>
+          Cancel run
+        </Button>
+      )}
+      {isAsking && (
+        <Dialog
+          title="Cancel this run"
+          verb="Cancel the run"
+          color="red"
+          change={cancel}
+          onSubmit={cancel.mutate}
+          onClose={asker.close}
+        >
+          <Text size="sm">
+            It stops wherever it is running. Its waiting calls and queued messages are dropped.
+          </Text>
+        </Dialog>
+      )}
+    </>
+  );
+}
+
+export function Run({ id }: { id: string }): ReactNode {
+  const { data: run, error } = useGet<RunView>(at`/v1/runs/${id}`);
+  const stream = useEvents(id);
+  const parent = id.replace(/~[\da-f]{12}$/, "");
+  const isRoot = parent === id;
+  const about = run && (
+    <Group gap="xs" mt={4}>
+      <span role="status">
+        <Word>{run.status}</Word>
+      </span>
+      {run.isActive && <Loader size={14} aria-label="At work" />}
+      <Verbatim>
+        {[run.agent, run.actor && `for ${run.actor}`, id].filter(Boolean).join(" · ")}
+      </Verbatim>
+      {!isRoot && (
+        <Anchor component={Link} href={at`/runs/${parent}`} inherit>
+          Its parent's run
+        </Anchor>
+      )}
+    </Group>
+  );
+  const mayDrive = run && isRoot && isAdmin();
+  return (
+    <Page
+      title={visible(shorten(run?.inputs[0] ?? id, 120))}
+      about={about}
+      actions={mayDrive && <Actions run={run} />}
+      width={900}
+    >
+      <Failure error={error ?? stream.error} />
+      <Timeline events={stream.events} agent={isRoot ? run?.agent : undefined} />
+      {run?.waiting.map((item) => (
+        <Request key={item.id} item={item} />
+      ))}
+      {run &&
+        isRoot &&
+        !run.isHosted &&
+        !run.isActive &&
+        run.status === "waiting" &&
+        run.waiting.length === 0 && (
+          <Text size="sm" c="dimmed">
+            Nothing is left to decide. The run goes on when its agent's own process resumes it.
+          </Text>
+        )}
+      {mayDrive && run.isHosted && <Composer run={run} />}
+    </Page>
+  );
+}

@@ -1,0 +1,93 @@
+import { Anchor, Box, Group, Text } from "@mantine/core";
+import type { ReactNode } from "react";
+import { Link } from "wouter";
+import type { Match, Verdict } from "../../../src/gate/verdict";
+import type { ControlView } from "../../../src/server/routes/controls";
+import { at, useGet } from "../api";
+import { asJson, Diff, Verbatim, Word } from "../parts/values";
+
+/** A word in its colour, and what there is to say of it. */
+export function Line({
+  word,
+  like,
+  children,
+}: {
+  word: string;
+  like?: string;
+  children?: ReactNode;
+}): ReactNode {
+  return (
+    <Group gap="xs" wrap="nowrap" align="flex-start">
+      <Box miw={76} flex="none" lh={1}>
+        <Word like={like}>{word}</Word>
+      </Box>
+      <Text component="div" size="sm" miw={0} flex={1}>
+        {children}
+      </Text>
+    </Group>
+  );
+}
+
+/** A link if it is the server's, since a control in the agent's own files has no page. */
+export function ControlName({ name }: { name: string }): ReactNode {
+  const own = name.replace(/^server:/, "");
+  const isServed = useGet<ControlView[]>("/v1/controls", { isLive: false }).data?.some(
+    (one) => one.name === own,
+  );
+  return isServed ? (
+    <Anchor component={Link} href={at`/controls/${own}`} inherit fw={600}>
+      {name}
+    </Anchor>
+  ) : (
+    <Text span inherit fw={600}>
+      <Verbatim>{name}</Verbatim>
+    </Text>
+  );
+}
+
+function Said({ match }: { match: Match }): ReactNode {
+  const { control, verb, shadow, message, error, found = [] } = match;
+  const kinds = [...new Set(found.map(({ kind }) => kind))].join(", ");
+  const text = error
+    ? `could not be evaluated: ${error}`
+    : `${shadow ? `would ${verb}. ` : ""}${message ?? kinds}`;
+  return (
+    <Line word={shadow ? "shadow" : error ? "error" : verb}>
+      <ControlName name={control} /> <Verbatim>{text}</Verbatim>
+    </Line>
+  );
+}
+
+/** `before` is the text or the result as it came, if the verdict is on one. */
+export function VerdictLines({
+  verdict,
+  before,
+}: {
+  verdict: Verdict | undefined;
+  before?: unknown;
+}): ReactNode {
+  if (!verdict) return null;
+  const { decision, cause, message, matches = [], repairs = [], changes, approval } = verdict;
+  const [was, now] = [verdict.before ?? before, verdict.args ?? verdict.result ?? verdict.text];
+  const shown = (value: unknown): string => (typeof value === "string" ? value : asJson(value));
+  return (
+    <>
+      {repairs.map(({ path, from, to }) => (
+        <Line key={path} word="repaired">
+          <Verbatim>{`${path || "arguments"}: ${JSON.stringify(from)} ${to === undefined ? "dropped" : `read as ${JSON.stringify(to)}`}`}</Verbatim>
+        </Line>
+      ))}
+      {matches
+        .filter(({ verb }) => !approval || verb !== "ask")
+        .map((match) => (
+          <Said key={match.control} match={match} />
+        ))}
+      {changes && was !== undefined && <Diff before={shown(was)} after={shown(now)} />}
+      {decision !== "allow" && cause !== "control" && (
+        <Line word={decision}>
+          <b>the gate</b> <Verbatim>{message}</Verbatim>
+        </Line>
+      )}
+    </>
+  );
+}
