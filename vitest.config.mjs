@@ -36,7 +36,11 @@ export default defineConfig({
         timeout: 60_000,
         stores: ["memory", "sqlite"],
       }),
-      project("full", { suffix: "{full,stores}.test.ts", timeout: 600_000, stores: ["postgres"] }),
+      project("full", {
+        suffix: "{full,stores}.test.ts",
+        timeout: 600_000,
+        stores: ["postgres", "server"],
+      }),
       // A local server has one cache, which tests side by side would take from each other.
       project("live", { suffix: "live.test.ts", timeout: 900_000, fileParallelism: false }),
     ],

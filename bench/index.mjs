@@ -1,24 +1,12 @@
-// npm run bench [-- memory sqlite resume decisions history detection postgres]
+// npm run bench [-- memory sqlite resume decisions history detection postgres push evaluation pages]
 import { spawnSync } from "node:child_process";
 import { cpus } from "node:os";
 import { fileURLToPath } from "node:url";
 import { TEXTS } from "./policies.mjs";
 import { race } from "./race.mjs";
+import { ratio, table, whole } from "./report.mjs";
 
-const whole = (number) => Math.round(number).toLocaleString("en");
 const perStep = (result, steps) => (result[steps].ms * 1000) / steps;
-
-function table(title, header, rows) {
-  const lines = [header, header.map(() => "---"), ...rows];
-  console.log(`\n## ${title}\n\n${lines.map((cells) => `| ${cells.join(" | ")} |`).join("\n")}\n`);
-}
-
-function ratio(what, value, { least = 0, most = Infinity }) {
-  const target = least ? `at least ${least}` : `at most ${most}`;
-  const fate = value >= least && value <= most ? "met" : "MISSED";
-  if (fate !== "met") process.exitCode = 1;
-  console.log(`- ${what}: ${value.toFixed(2)} (target ${target}: ${fate})`);
-}
 
 const TABLES = {
   async memory() {
@@ -150,16 +138,22 @@ const TABLES = {
     );
     ratio("Times faster", found.dbos[200].ms / found.reins[200].ms, { least: 2 });
   },
+
+  push: async () => (await import("./server/push.mjs")).default(),
+  evaluation: async () => (await import("./server/evaluation.mjs")).default(),
+  pages: async () => (await import("./server/pages.mjs")).default(),
 };
+const ON_POSTGRES = ["postgres", "push", "evaluation", "pages"];
 
 const asked = process.argv.slice(2);
 const unknown = asked.find((name) => !Object.hasOwn(TABLES, name));
 if (unknown) throw new Error(`No table is called ${unknown}. Name any of: ${Object.keys(TABLES)}.`);
 
-for (const name of Object.keys(TABLES).filter((key) => asked.length === 0 || asked.includes(key))) {
-  if (name === "postgres" && !process.env.REINS_TEST_POSTGRES) {
-    // Only this table needs a server, so the others run on a machine with nothing but Node.
-    const again = [process.execPath, fileURLToPath(import.meta.url), name];
+const names = Object.keys(TABLES).filter((key) => asked.length === 0 || asked.includes(key));
+for (const [index, name] of names.entries()) {
+  if (ON_POSTGRES.includes(name) && !process.env.REINS_TEST_POSTGRES) {
+    // Only the last tables need a server, so the others run on a machine with nothing but Node.
+    const again = [process.execPath, fileURLToPath(import.meta.url), ...names.slice(index)];
     const { status } = spawnSync("scripts/with-postgres.sh", again, { stdio: "inherit" });
     process.exit(status === 0 ? process.exitCode : 1);
   }

@@ -1,5 +1,6 @@
 import { fork } from "node:child_process";
 import { once } from "node:events";
+import { median } from "./report.mjs";
 
 /**
  * Measures each contestant at each size, and gives the medians as `result[name][steps]`. Each has
@@ -32,7 +33,10 @@ export async function race(event, { contestants, sizes, warmUps, rounds }) {
   }
   const mediansOf = (samples, steps) => {
     const ofSize = samples.filter((sample) => sample.steps === steps);
-    return [steps, { ms: median(ofSize, "ms"), bytes: median(ofSize, "bytes") }];
+    return [
+      steps,
+      { ms: median(ofSize.map(({ ms }) => ms)), bytes: median(ofSize.map(({ bytes }) => bytes)) },
+    ];
   };
   return Object.fromEntries(
     lanes.map(({ name, samples }) => [
@@ -40,8 +44,4 @@ export async function race(event, { contestants, sizes, warmUps, rounds }) {
       Object.fromEntries(sizes.map((steps) => mediansOf(samples, steps))),
     ]),
   );
-}
-
-function median(samples, field) {
-  return samples.map((sample) => sample[field]).sort((a, b) => a - b)[samples.length >> 1];
 }

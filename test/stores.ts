@@ -6,8 +6,8 @@ import { query, scratchSchema } from "./postgres.mjs";
 import { folder } from "./support.js";
 
 export const STORES = inject("stores");
-/** Those that outlive a process. */
-export const DATABASES = STORES.filter((kind) => kind !== "memory");
+/** Those that a location alone can open again. */
+export const DATABASES = STORES.filter((kind) => kind === "sqlite" || kind === "postgres");
 
 /** The location of an empty store that lasts for the test. */
 export async function freshLocation(kind) {
@@ -24,7 +24,24 @@ export function storeAt(location) {
   return store;
 }
 
-export const freshStore = async (kind) => storeAt(await freshLocation(kind));
+/**
+ * On a server, all that an agent may do goes through an agent's key, so that its uploads are
+ * checked. `isRaw` is for tests whose entries are no events.
+ */
+export async function freshStore(kind, { isRaw = false } = {}) {
+  if (kind !== "server") return storeAt(await freshLocation(kind));
+  const { url, adminKey, key } = await (await import("./server.js")).server();
+  const admin = openStore(url, { serverKey: adminKey });
+  if (isRaw) return admin;
+  const store = openStore(url, { serverKey: await key("agent") });
+  const post = store.post.bind(store);
+  const isPersons = ({ body }) => /"answer":"(approved|rejected)"|"via":"person"/.test(body);
+  return Object.assign(store, {
+    post: (id, letter) => (isPersons(letter) ? admin.post(id, letter) : post(id, letter)),
+    remove: (row) => admin.remove(row),
+    sweep: (age) => admin.sweep(age),
+  });
+}
 
 /** Runs one statement behind Reins' back. */
 export async function sql(location, text) {

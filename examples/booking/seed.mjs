@@ -3,9 +3,9 @@ import { parse, stringify } from "yaml";
 
 const FILES = ["max-guests/steer.yaml", "controls.yaml", "payments.yaml"];
 const RUNS = {
-  "small-party": "Book Harbour Inn for 4 guests from 2026-06-12 to 2026-06-14, and pay",
-  "too-many-guests": "Book Grand Hotel for 15 guests from 2026-05-01 to 2026-05-03",
-  "large-payment": "Book Alpine Lodge for 12 guests from 2026-07-20 to 2026-07-24, and pay",
+  "harbour-inn": "Book Harbour Inn for 4 guests from 2026-06-12 to 2026-06-14, and pay",
+  "grand-hotel": "Book Grand Hotel for 15 guests from 2026-05-01 to 2026-05-03",
+  "alpine-lodge": "Book Alpine Lodge for 12 guests from 2026-07-20 to 2026-07-24, and pay",
 };
 
 /** Gives a server that has no controls the example's, then runs to read and a payment to decide. */

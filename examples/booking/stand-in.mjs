@@ -2,13 +2,8 @@
 // It books, pays and confirms, takes the number in any guidance, and gives up when it is denied.
 import { scriptedModel } from "reins/testing";
 
-function parse(text) {
-  try {
-    return JSON.parse(text.split("\n")[0]);
-  } catch {
-    return undefined;
-  }
-}
+/** A result comes with whatever the gate has to say of it, on lines of their own. */
+const resultIn = (news) => JSON.parse(/^\{"booking_id".*\}$/m.exec(news)?.[0] ?? "{}");
 
 export const standIn = () =>
   scriptedModel(({ prompt, heard }) => {
@@ -27,7 +22,7 @@ export const standIn = () =>
     if (prompt.at(-1).role === "user") return book(guests);
 
     const news = heard.join("\n");
-    const { booking_id, guests: booked, amount_due, paid, status } = parse(news) ?? {};
+    const { booking_id, guests: booked, amount_due, paid, status } = resultIn(news);
     if (status) return `Booking ${booking_id} is paid and confirmed.`;
     if (paid !== undefined) return { tool: "confirm_booking", args: { booking_id } };
     if (amount_due === undefined) {

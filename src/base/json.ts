@@ -109,7 +109,14 @@ export function isDeeperThan(value: Json, levels: number): boolean {
   return levels < 1 || Object.values(value).some((inner) => isDeeperThan(inner, levels - 1));
 }
 
-const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+/** JSON `text` with each number replaced. A pattern for a whole string would overflow on a long one. */
+function mapNumbers(text: string, replace: (literal: string) => string): string {
+  let isInString = false;
+  return text.replace(/\\.|"|-?\d[\d.eE+-]*/g, (token) => {
+    if (token === '"') isInString = !isInString;
+    return isInString || token === '"' ? token : replace(token);
+  });
+}
 
 /**
  * JSON.parse, except that a number too large to hold exactly keeps its digits, as a string.
@@ -119,8 +126,8 @@ export function parseExactly(text: string): { value: Json; oversized: string[] }
   const value: Json = JSON.parse(text);
   const oversized: string[] = [];
   if (!/\d{16}|\d[eE]/.test(text)) return { value, oversized };
-  const quoted = text.replace(STRING_OR_NUMBER, (token) => {
-    if (token.startsWith('"') || isHeldExactly(token)) return token;
+  const quoted = mapNumbers(text, (token) => {
+    if (isHeldExactly(token)) return token;
     oversized.push(token);
     return `"${token}"`;
   });
@@ -130,10 +137,13 @@ export function parseExactly(text: string): { value: Json; oversized: string[] }
 /** Whether JSON `text` has a number that could be what is left of another after parsing it. */
 export function mayHaveBeenRounded(text: string): boolean {
   if (!/\d{15}/.test(text)) return false;
-  return (text.match(STRING_OR_NUMBER) ?? []).some((token) => {
+  let isFound = false;
+  mapNumbers(text, (token) => {
     const isUnsafe = Math.abs(Number(token)) > Number.MAX_SAFE_INTEGER;
-    return isUnsafe && `${Number(token)}` === token && /\d{15}/.test(token);
+    isFound ||= isUnsafe && `${Number(token)}` === token && /\d{15}/.test(token);
+    return token;
   });
+  return isFound;
 }
 
 function isHeldExactly(literal: string): boolean {

@@ -11,6 +11,9 @@ import type { Actor } from "./types.js";
 /** A controls file with one control in it. */
 export interface ServedControl {
   readonly source: Source;
+  /** The control itself, as it is written. */
+  readonly written: JsonObject;
+
   readonly group: ControlGroup;
   readonly rule: Rule;
 }
@@ -57,7 +60,8 @@ function compile(source: Source): ServedControl {
   const [loaded] = loadControls(source).groups as [ControlGroup];
   const rule = { ...(loaded.rules[0] as Rule), isServed: true };
   const group = { ...loaded, rules: [rule] };
-  return { source, rule, group: rule.mode === "enforce" ? group : withoutFailed(group) };
+  const [written] = Object(source.value).controls;
+  return { source, written, rule, group: rule.mode === "enforce" ? group : withoutFailed(group) };
 }
 
 /** What a controls file may have, and a server's control may not. */
@@ -112,9 +116,9 @@ export function combine(own: ControlSet, served: readonly ServedControl[]): Cont
 }
 
 function withFreeName(control: ServedControl, taken: ReadonlySet<string>): ServedControl {
-  const { source, rule } = control;
+  const { source, written, rule } = control;
   if (!taken.has(rule.name)) return control;
-  const renamed = { ...Object(rule.source.value), name: `server:${rule.name}` };
+  const renamed = { ...written, name: `server:${rule.name}` };
   const document = { ...Object(source.value), controls: [renamed] };
   return withFreeName(compile(partOf(source, [], document)), taken);
 }

@@ -272,3 +272,13 @@ test.each([{ type: z.string() }, { city: { type: "string" } }])(
     expect(() => createGate({ tools })).toThrow(/not a map of fields. Wrap it/);
   },
 );
+
+test("a long number keeps its digits beside a text with millions of escapes", async () => {
+  const result = `{"log":${JSON.stringify('"\n'.repeat(3_000_000))},"id":7300000000000000123}`;
+  const controls = [
+    { name: "id", at: "result", when: 'result.id == "7300000000000000123"', deny: "Seen." },
+  ];
+  expect(await createGate({ controls }).check({ tool: "read", result })).toMatchObject({
+    message: "Seen.",
+  });
+});

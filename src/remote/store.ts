@@ -1,3 +1,4 @@
+import { messageOf, ReinsError } from "../base/errors.js";
 import type { Actor } from "../controls/types.js";
 import type {
   Batch,
@@ -31,8 +32,13 @@ export class RemoteStore implements Store {
     return this.#call("claim", { runId, leaseMs, create });
   }
 
-  append(batch: Batch): Promise<Receipt | "overdrawn" | undefined> {
-    return this.#call("append", batch);
+  /** A key that is revoked in the middle of a run ends it as any failure of its store would. */
+  async append(batch: Batch): Promise<Receipt | "overdrawn" | undefined> {
+    try {
+      return await this.#call("append", batch);
+    } catch (error) {
+      throw new ReinsError("store", messageOf(error), { cause: error });
+    }
   }
 
   renew(runId: string, epoch: number, leaseMs: number): Promise<Receipt | undefined> {

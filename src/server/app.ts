@@ -73,7 +73,8 @@ export function createApp(plane: Plane, options: AppOptions): Hono<{ Bindings: H
     const limit = route.isBulky ? bodyLimit * BULKY : bodyLimit;
     app.on(route.method, route.path.replace(/\{(\w+)\}/g, ":$1"), async (http) => {
       const key = (await guard.admit(http, route)) as Request["key"];
-      const body = route.body && (await readBody(http, key ? limit : Math.min(limit, 4096)));
+      const body =
+        route.body && (await readBody(http, key ? limit : Math.min(limit, 4096), route.isBulky));
       const [params, query] = [http.req.param(), route.query && http.req.query()];
       const reply = await perform(route, { plane, key, params, query, body, http, closing });
       return reply instanceof Response ? reply : http.json(reply as object, route.status ?? 200);

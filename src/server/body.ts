@@ -3,9 +3,14 @@ import { isDeeperThan, type Json, parseExactly } from "../base/json.js";
 import { type Http, Refusal } from "./route.js";
 
 const DEEPEST = 256;
+const UTF8 = new TextDecoder("utf-8", { fatal: true });
 
 /** The request's JSON, or `{}` if it has none. One over `limit` is refused as soon as that is known. */
-export async function readBody({ env: { incoming } }: Http, limit: number): Promise<Json> {
+export async function readBody(
+  { env: { incoming } }: Http,
+  limit: number,
+  isBulky = false,
+): Promise<Json> {
   const tooLarge = (): Refusal =>
     new Refusal(
       413,
@@ -27,9 +32,9 @@ export async function readBody({ env: { incoming } }: Http, limit: number): Prom
   if (size === 0) return {};
   let value: Json;
   try {
-    value = parseExactly(
-      new TextDecoder("utf-8", { fatal: true }).decode(Buffer.concat(chunks)),
-    ).value;
+    const text = UTF8.decode(Buffer.concat(chunks));
+    // What an agent has journalled is text within the body, and needs no second look at its numbers.
+    value = isBulky ? JSON.parse(text) : parseExactly(text).value;
   } catch (error) {
     throw new ReinsError("invalid", `The body is not JSON in UTF-8: ${messageOf(error)}.`);
   }

@@ -33,7 +33,7 @@ async function finishedRun(store, id, more) {
 
 describe.each(STORES)("the %s store", (kind) => {
   test("has nothing until a run is created", async () => {
-    const store = await freshStore(kind);
+    const store = await freshStore(kind, { isRaw: true });
     expect(await store.claim("r", LONG, false)).toBeUndefined();
     expect(await store.run("r")).toBeUndefined();
     expect(await store.post("r", { key: "k", body: "b" })).toBe(false);
@@ -45,7 +45,7 @@ describe.each(STORES)("the %s store", (kind) => {
   });
 
   test("gives a lease to one of many claimants, and again once it is released or has run out", async () => {
-    const store = await freshStore(kind);
+    const store = await freshStore(kind, { isRaw: true });
     const claims = await Promise.all(Array.from({ length: 8 }, () => store.claim("r", LONG, true)));
     expect(claims.filter(({ isWon }) => isWon)).toMatchObject([
       { row: { epoch: 1, isLeased: true } },
@@ -57,7 +57,7 @@ describe.each(STORES)("the %s store", (kind) => {
   });
 
   test("keeps a lease that is renewed or appended under", async () => {
-    const store = await freshStore(kind);
+    const store = await freshStore(kind, { isRaw: true });
     await store.claim("renewed", 1, true);
     await store.claim("appended", 1, true);
     await store.renew("renewed", 1, LONG);
@@ -68,7 +68,7 @@ describe.each(STORES)("the %s store", (kind) => {
   });
 
   test("takes nothing from an owner that has been superseded, or at the wrong head", async () => {
-    const store = await freshStore(kind);
+    const store = await freshStore(kind, { isRaw: true });
     await store.claim("r", 1, true);
     await sleep(10);
     await store.claim("r", LONG, false);
@@ -83,19 +83,17 @@ describe.each(STORES)("the %s store", (kind) => {
   });
 
   test("takes one of two appends at the same head", async () => {
-    const store = await freshStore(kind);
+    const store = await freshStore(kind, { isRaw: true });
     await store.claim("r", LONG, true);
-    const receipts = await Promise.all([
-      store.append(batch("r", 1, 1, 3)),
-      store.append(batch("r", 1, 1, 3)),
-    ]);
+    const receipts = await Promise.all([2, 3].map((to) => store.append(batch("r", 1, 1, to))));
     expect(receipts.filter(Boolean)).toHaveLength(1);
-    expect(await store.entries("r", 1)).toEqual(batch("r", 1, 2, 3).entries);
-    expect(await store.run("r")).toMatchObject({ length: 3, head: "h3" });
+    const length = receipts[0] ? 2 : 3;
+    expect(await store.entries("r", 1)).toEqual(batch("r", 1, 2, length).entries);
+    expect(await store.run("r")).toMatchObject({ length, head: `h${length}` });
   });
 
   test("gives back the very text that it was given", async () => {
-    const store = await freshStore(kind);
+    const store = await freshStore(kind, { isRaw: true });
     const id = "é'; DROP TABLE reins_runs; --";
     const entries = ['{"b": 1,  "a":"\\u0000 😀"}', "NULL", '{a,"b\\"}', "NOW_MS $1"].map(
       (body, at) => ({ seq: at + 1, body, hash: `h${at}` }),
@@ -106,7 +104,7 @@ describe.each(STORES)("the %s store", (kind) => {
   });
 
   test("writes each key of an inbox once, and tells the owner of new letters", async () => {
-    const store = await freshStore(kind);
+    const store = await freshStore(kind, { isRaw: true });
     await store.claim("r", LONG, true);
     const rivals = await Promise.all(
       [..."abcdef"].map((body) => store.post("r", { key: "z", body })),
@@ -122,7 +120,7 @@ describe.each(STORES)("the %s store", (kind) => {
   });
 
   test("lists runs that have events, the latest first", async () => {
-    const store = await freshStore(kind);
+    const store = await freshStore(kind, { isRaw: true });
     await store.claim("empty", LONG, true);
     await finishedRun(store, "waits", { waiting: "[1]", status: "waiting", steps: 4 });
     await sleep(5);
@@ -136,7 +134,7 @@ describe.each(STORES)("the %s store", (kind) => {
   });
 
   test("removes a run with the blobs that only it uses", async () => {
-    const store = await freshStore(kind);
+    const store = await freshStore(kind, { isRaw: true });
     const [shared, own] = ["shared", "own"].map((hash) => ({ hash, body: hash }));
     await finishedRun(store, "stays", { blobs: [shared] });
     expect(
@@ -147,7 +145,7 @@ describe.each(STORES)("the %s store", (kind) => {
   });
 
   test("does not remove a run that has been claimed or written to since it was looked at", async () => {
-    const store = await freshStore(kind);
+    const store = await freshStore(kind, { isRaw: true });
     const rows = [await finishedRun(store, "claimed"), await finishedRun(store, "mailed")];
     await store.claim("claimed", LONG, false);
     await store.post("mailed", { key: "k", body: "b" });

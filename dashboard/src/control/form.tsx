@@ -20,7 +20,7 @@ import { Pairs } from "./pairs";
 
 const VERBS = {
   deny: "The step is refused, and the model is told not to try again.",
-  steer: "The call is not run. The model gets your guidance, and tries again.",
+  steer: "The model gets your guidance. A call is not run, so that it can try again.",
   ask: "The call waits in the inbox for a person.",
   observe: "The match is recorded, and nothing else happens.",
   rewrite: "Values are changed before the step goes on.",
@@ -152,7 +152,12 @@ export function Form({ text, isNew, isReadOnly, errorAt, onChange }: FormProps):
     <Fieldset variant="unstyled" disabled={isReadOnly} miw={0}>
       <Stack>
         <SimpleGrid cols={{ base: 1, xs: 2 }}>
-          <TextInput label="Name" {...field("name", "")} disabled={!isNew} />
+          <TextInput
+            label="Name"
+            {...field("name", "")}
+            readOnly={!isNew}
+            variant={isNew ? "default" : "filled"}
+          />
           {!isForeign && <TextInput label="Description" {...field("description")} />}
           {!isForeign && (
             <MultiSelect

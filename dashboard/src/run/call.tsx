@@ -108,7 +108,9 @@ export function Call({ call, agent }: { call: CallEntry; agent: string | undefin
             <Verbatim>{part.tool}</Verbatim>
           </Text>
           {isCorrection && <Word like="allow">corrected</Word>}
-          {verdict?.decision === "allow" && !isCorrection && <Word like="allow">allowed</Word>}
+          {verdict?.decision === "allow" && !isCorrection && !verdict.changes && (
+            <Word like="allow">allowed</Word>
+          )}
           {isAdmin() && (
             <Button
               renderRoot={(props) => <Link href="/controls/_new" state={seed} {...props} />}

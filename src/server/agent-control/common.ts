@@ -64,7 +64,7 @@ export function policyIdsOf(catalog: Catalog, groups: readonly string[] = []): n
 
 /** Reins' own controls have no definition in this format, so this API does not list them. */
 export function isForeign({ loaded }: StoredControl): boolean {
-  return isImported(loaded.rule.source.value);
+  return isImported(loaded.written);
 }
 
 export function controlAt(catalog: Catalog, id: string): StoredControl {

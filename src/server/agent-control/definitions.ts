@@ -66,7 +66,7 @@ export function dataOf(control: ServedControl): JsonObject {
 
 /** What Reins adds beside a definition stays: its attachment, its tests, and a shadow mode. */
 export function withData(control: StoredControl, name: string, data: unknown): string {
-  const { mode, tests } = Object(control.loaded.rule.source.value);
+  const { mode, tests } = control.loaded.written;
   const kept = { name, mode: mode === "off" ? undefined : mode, tests, definition: data };
   return edited(control.text, [["controls", 0], kept]);
 }

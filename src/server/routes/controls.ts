@@ -39,10 +39,10 @@ export type VersionView = z.output<typeof versionShape>;
 
 function viewOf(control: StoredControl): ControlView {
   const { name, version, text, isDeleted, latest, loaded } = control;
-  const { verb, mode, stages, definition, source, record } = loaded.rule;
+  const { verb, mode, stages, definition, record } = loaded.rule;
   return {
     ...{ name, version, text, isDeleted, author: latest.author, updatedAt: latest.at },
-    format: isImported(source.value) ? "agent-control" : "reins",
+    format: isImported(loaded.written) ? "agent-control" : "reins",
     description: definition.description ?? Object(record).definition?.description ?? undefined,
     ...{ verb, mode, stages: [...stages], tools: definition.tool },
     attach: attachmentOf(loaded),

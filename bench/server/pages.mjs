@@ -1,0 +1,70 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { median, ratio, table, whole } from "../report.mjs";
+import { fill } from "./history.mjs";
+import { atEnd, database, reinsServer, tidily } from "./process.mjs";
+
+const SIZES = [100_000, 1_000_000];
+const ROUNDS = 21;
+const DRAFT = "controls: [{ name: draft, when: args.n > 10, deny: No. }]";
+
+const QUERIES = {
+  "Overview, 24 hours": ["GET /v1/overview"],
+  "Overview, 30 days": ["GET /v1/overview?range=30d"],
+  Runs: ["GET /v1/runs"],
+  "Runs, by agent and status": ["GET /v1/runs?agent=agent-3&status=answered"],
+  "Runs, with no match": ["GET /v1/runs?agent=nobody&status=answered"],
+  "One run": ["GET /v1/runs/run-500"],
+  "Its events": ["GET /v1/runs/run-500/events"],
+  Inbox: ["GET /v1/approvals"],
+  Controls: ["GET /v1/controls"],
+  "A backtest": ["POST /v1/drafts/backtest", { text: DRAFT, runs: 50 }],
+  Agents: ["GET /v1/agents"],
+  Audit: ["GET /v1/audit"],
+  "Audit, by control": ["GET /v1/audit?control=zero"],
+  "Audit, by control and agent": ["GET /v1/audit?control=cap&agent=agent-1"],
+  "Audit, for text that is nowhere": ["GET /v1/audit?q=nowhere"],
+  Keys: ["GET /v1/keys"],
+};
+
+async function indexedServer(kind, size) {
+  const db = await database(kind);
+  const store = await fill(db, size);
+  atEnd(() => store.close());
+  const start = performance.now();
+  const server = await reinsServer(db);
+  while ((await store.query("SELECT 1 FROM reins_runs WHERE is_unindexed = 1 LIMIT 1")).length > 0)
+    await sleep(200);
+  const rate = (size * 1000) / (performance.now() - start);
+  // As the database would do by itself within a minute.
+  if (kind === "PostgreSQL") await store.query("VACUUM ANALYZE");
+  return { ...server, rate };
+}
+
+async function measure(kind) {
+  const servers = [];
+  for (const size of SIZES) servers.push(await indexedServer(kind, size));
+  const rows = [];
+  for (const [name, request] of Object.entries(QUERIES)) {
+    const samples = [[], []];
+    for (let round = -5; round < ROUNDS; round++) {
+      for (const [at, { ask }] of servers.entries()) {
+        const start = performance.now();
+        await ask(...request);
+        if (round >= 0) samples[at].push(performance.now() - start);
+      }
+    }
+    const [small, large] = samples.map(median);
+    rows.push([name, small, large, large / small]);
+  }
+  table(
+    `The dashboard's queries on ${kind}, ms`,
+    ["", ...SIZES.map((size) => `${whole(size)} events`), "Ratio"],
+    rows.map(([name, ...figures]) => [name, ...figures.map((figure) => figure.toFixed(1))]),
+  );
+  console.log(`- Events indexed a second: ${whole(servers[1].rate)}`);
+  ratio("Ten times the events, at worst", Math.max(...rows.map((row) => row[3])), { most: 3 });
+}
+
+export default async function pages() {
+  for (const kind of ["SQLite", "PostgreSQL"]) await tidily(() => measure(kind));
+}

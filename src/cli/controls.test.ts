@@ -1,0 +1,109 @@
+import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { CONTROLS } from "../../test/project.js";
+import { ADMIN_KEY, server } from "../../test/server.js";
+import { folder, reins } from "../../test/support.js";
+
+const one = (name, most) =>
+  `# Why.\ncontrols:\n  - name: ${name}\n    when: args.n > ${most}\n    deny: No.\n`;
+
+function clone(url, files) {
+  const cwd = folder(files);
+  const path = (name) => join(cwd, "controls", name);
+  return {
+    cli: (...args) =>
+      reins(["controls", ...args, "--db", url], { cwd, env: { REINS_API_KEY: ADMIN_KEY } }),
+    path,
+    read: (name) => readFileSync(path(name), "utf8"),
+    write: (name, text) => writeFileSync(path(name), text),
+    cwd,
+  };
+}
+
+test("push, pull and diff carry each side's changes over, and overwrite neither's", async () => {
+  const { url, admin } = await server();
+  const saved = `\ufeff${one("b", 1).replaceAll("\n", "\r\n")}`;
+  const { cli, read, write, path } = clone(url, {
+    "controls/a.yaml": one("a", 1),
+    "controls/b.yaml": saved,
+  });
+  expect((await cli("push", "--json", "--note", "First")).json().saved).toEqual(["a", "b"]);
+  expect(await admin.ok("GET /v1/controls/b/versions")).toMatchObject([
+    { text: one("b", 1), note: "First" },
+  ]);
+
+  await admin.ok("PUT /v1/controls/a", { text: one("a", 2), base: 1 });
+  await admin.ok("PUT /v1/controls/c", { text: one("c", 1) });
+  write("b.yaml", one("b", 2));
+  const diff = await cli("diff");
+  expect([diff.code, diff.stdout]).toEqual([
+    1,
+    expect.stringMatching(/a, changed on the server.*b, changed here.*\+ {4}when: args.n > 2/s),
+  ]);
+  expect((await cli("pull", "--json")).json()).toEqual({
+    written: ["a", "c"],
+    deleted: [],
+    ahead: ["b"],
+  });
+  expect([read("a.yaml"), read("b.yaml")]).toEqual([one("a", 2), one("b", 2)]);
+
+  await admin.ok("PUT /v1/controls/b", { text: one("b", 3), base: 1 });
+  rmSync(path("c.yaml"));
+  for (const command of ["push", "pull"])
+    expect(await cli(command)).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining(
+        '"b" has changed here, and on the server (version 2, by admin)',
+      ),
+    });
+  expect((await cli("push", "--force", "--prune", "--json")).json()).toMatchObject({
+    saved: ["b"],
+    deleted: ["c"],
+  });
+  await admin.ok("DELETE /v1/controls/a");
+  await cli("pull");
+  expect([existsSync(path("a.yaml")), (await cli("diff")).code]).toEqual([false, 0]);
+});
+
+test("an ordinary controls file is pushed as one control each, to a server and to a new database", async () => {
+  const { url, admin } = await server();
+  const text = `attach: { groups: [eu] }\ninclude: [{ from: "reins:secrets", mode: shadow }]\n${CONTROLS}`;
+  const { cli, cwd } = clone(url, { "controls.yaml": text });
+  await cli("push", "controls.yaml");
+  const controls = await admin.ok("GET /v1/controls");
+  expect(controls.map(({ attach }) => attach)).toEqual(controls.map(() => ({ groups: ["eu"] })));
+  expect(controls.filter(({ mode }) => mode === "enforce").map(({ name }) => name)).toEqual([
+    "large",
+    "too-much",
+  ]);
+  expect(controls.length).toBeGreaterThan(2);
+  expect(
+    (await reins(["controls", "push", "controls.yaml", "--json"], { cwd })).json().saved,
+  ).toHaveLength(controls.length);
+  await cli("pull");
+  expect((await reins(["check", "controls/too-much.yaml"], { cwd })).stdout).toContain(
+    "1 of 1 test passed",
+  );
+  expect(readdirSync(join(cwd, "controls"))).toHaveLength(controls.length + 1);
+});
+
+test.each([
+  ["a failing test", CONTROLS.replace("1001", "1"), /b.yaml:7:\d+: too-much: expected steer/],
+  [
+    "a command",
+    "controls:\n  - { name: b, deny: No. }\n  - name: c\n    at: result\n    run: node -v\n    steer: Mend.\n",
+    /b.yaml:5:\d+: "run" cannot come from a server/,
+  ],
+])("a folder with %s in it is not pushed at all", async (_what, text, words) => {
+  const { url, admin } = await server();
+  const { code, stderr } = await clone(url, {
+    "controls/a.yaml": one("a", 1),
+    "controls/b.yaml": text,
+  }).cli("push");
+  expect([code, stderr, await admin.ok("GET /v1/controls")]).toEqual([
+    2,
+    expect.stringMatching(words),
+    [],
+  ]);
+});
