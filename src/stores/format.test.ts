@@ -1,7 +1,8 @@
 import { copyFileSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { clerk, LONG_REPORT } from "../../test/fixtures/clerk.mjs";
+import { ADMIN_KEY, capAt, clerk, LONG_REPORT } from "../../test/fixtures/clerk.mjs";
+import { client, server, soon } from "../../test/server.js";
 import { freshLocation, sql, storeAt } from "../../test/stores.js";
 import { eventsOf, ROOT, reins } from "../../test/support.js";
 
@@ -39,6 +40,28 @@ test.each(KEPT)("%s opens whole, and its runs go on", async (name) => {
     outputs.push((await reader.resume(id)).output);
   expect(outputs).toEqual(["paid 200", "it landed", "paid 4"]);
   expect(paid).toEqual([200, 300, 4]);
+});
+
+test.each(KEPT)("%s is served whole", async (name) => {
+  const { url, admin } = await server({ db: await copyOf(name) });
+  await soon(async () => expect((await admin.ok("GET /v1/runs")).items).toHaveLength(4));
+  expect((await admin.ok("GET /v1/audit?decision=ask")).items).toHaveLength(2);
+  // The formats before 3 had no server.
+  if (name < "format-3") return;
+  const old = client(url, ADMIN_KEY);
+  expect(await old.ok("GET /v1/controls/cap/versions")).toMatchObject([
+    { text: capAt(2) },
+    { text: capAt(1) },
+  ]);
+  expect((await old.ok("GET /v1/keys"))[1]).toMatchObject({
+    name: "kim",
+    revokedAt: expect.any(Number),
+  });
+  expect(await old.ok("GET /api/v1/agents/foreign-agent/policies")).toEqual({ policy_ids: [1] });
+  expect(await old.ok("POST /v1/check", { agent: "foreign-agent", tool: "a" })).toMatchObject({
+    cause: "paused",
+  });
+  expect((await old.ok("GET /v1/audit?agent=checker")).items).toMatchObject([{ control: "cap" }]);
 });
 
 test("a newer file is not touched", async () => {

@@ -95,6 +95,7 @@ const MIGRATIONS: ((dialect: Dialect) => string)[] = [
     CREATE INDEX reins_summaries_in_order ON reins_summaries (position);
     CREATE INDEX reins_summaries_by_agent ON reins_summaries (agent, position);
     CREATE INDEX reins_summaries_by_status ON reins_summaries (status, position);
+    CREATE INDEX reins_summaries_by_both ON reins_summaries (agent, status, position);
     CREATE TABLE reins_audit (
       position TEXT PRIMARY KEY,
       run_id TEXT NOT NULL,
