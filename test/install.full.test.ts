@@ -30,5 +30,7 @@ test("the packed package works in an empty folder, and its types resolve", async
 
   const options = "--strict --module nodenext --target es2023 --types node".split(" ");
   await succeed(join(ROOT, "node_modules/.bin/tsc"), ...options, "consumer.ts");
-  expect(await succeed(process.execPath, "consumer.js")).toBe("Booked.\n3\nNo.\n");
+  expect(await succeed(process.execPath, "consumer.js")).toBe(
+    "Booked.\n3\nNo.\ntext/javascript; charset=utf-8\n",
+  );
 });

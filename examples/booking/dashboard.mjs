@@ -31,6 +31,7 @@ const server = await serve({ agents: [booking], db: values.db, port }).catch((er
 for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => server.close());
 
 const key = server.adminKey ?? process.env.REINS_ADMIN_KEY;
+if (key && REINS_MODEL) console.log(`Making three runs with ${REINS_MODEL}.`);
 if (key) await seed(server.url, key);
 if (server.adminKey) console.log(`The admin key, shown only this once: ${server.adminKey}`);
 if (!REINS_MODEL) console.log("A script stands in for the model. For a real one, set REINS_MODEL.");

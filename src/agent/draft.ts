@@ -86,6 +86,7 @@ export function draftOf(written: Blueprint, household: Household, parent?: Draft
   const feed =
     hostFeed && parent ? undefined : (hostFeed ?? feedFrom(url, definition.name, serverKey));
   if (feed) household.feeds.push(feed);
+  if (feed?.file) own.add(feed.file);
   const load: Load = (onFile) => {
     const controls = controlsOf(local, definition, parent, (path) => {
       own.add(path);

@@ -5,6 +5,7 @@ import { count } from "../base/words.js";
 import type { ControlSet } from "../controls/control-set.js";
 import { pathOf } from "../controls/documents.js";
 import { loadControls } from "../controls/load.js";
+import type { Feed } from "../controls/served.js";
 import { stepShape } from "../controls/shapes.js";
 import { Gate } from "../gate/gate.js";
 import { checkStep } from "../gate/step.js";
@@ -22,6 +23,9 @@ export function controlsIn(file: string, maxBytes?: number): ControlSet {
   return loadControls(source, { maxBytes });
 }
 
+/** A check uses only an agent's tools, so it should need no server to be up. */
+const NO_SERVER: Feed = { current: undefined, open: async () => {}, close() {} };
+
 export async function check(
   invocation: Invocation,
   file: string,
@@ -29,7 +33,9 @@ export async function check(
 ): Promise<number> {
   const { terminal } = invocation;
   const plan =
-    flags.agent === undefined ? undefined : await planWithoutModel(invocation, flags.agent);
+    flags.agent === undefined
+      ? undefined
+      : await planWithoutModel(invocation, flags.agent, NO_SERVER);
   const limits = plan?.limits ?? limitsShape.parse(undefined);
   const agent = plan?.agent ?? "";
   const controls = controlsIn(file, limits.fileBytes);

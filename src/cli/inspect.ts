@@ -3,6 +3,7 @@ import { loaderFor } from "../agent/loader.js";
 import { messageOf, ReinsError } from "../base/errors.js";
 import { readText, whyUnreadable } from "../base/source.js";
 import { count } from "../base/words.js";
+import type { Feed } from "../controls/served.js";
 import { readEvents } from "../journal/chain.js";
 import type { RunEvent } from "../journal/events.js";
 import { rootOf } from "../journal/family.js";
@@ -134,9 +135,13 @@ function readEventsFile(file: string): RunEvent[] {
 }
 
 /** For commands that call no model, and so should need no server, key or recording. */
-export function planWithoutModel(invocation: Invocation, file: string): Promise<Plan> {
+export function planWithoutModel(
+  invocation: Invocation,
+  file: string,
+  hostFeed?: Feed,
+): Promise<Plan> {
   const name = "none/none";
   const reply = (): Promise<never> => Promise.reject(new Error("no model is loaded"));
   const blueprint = readAgentFile(file, [{ model: name }]);
-  return invocation.plan(loaderFor(blueprint, { modelOf: () => ({ name, reply }) }));
+  return invocation.plan(loaderFor(blueprint, { modelOf: () => ({ name, reply }), hostFeed }));
 }

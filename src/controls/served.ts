@@ -30,6 +30,8 @@ export interface Supply {
 export interface Feed {
   /** A new object after each change. Undefined until `open` has succeeded. */
   readonly current: Supply | undefined;
+  /** Where the last good set is kept, which no tool may write. */
+  readonly file?: string;
   open(): Promise<void>;
   /** It can be opened again. */
   close(): void;

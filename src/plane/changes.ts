@@ -12,11 +12,10 @@ export type ChangeBody =
   /** `registration` is what an Agent Control client says of itself. */
   | { type: "agent_registered"; name: string; registration?: JsonObject }
   | { type: "agent_changed"; name: string; paused?: boolean; groups?: string[] }
-  | { type: "run_deleted"; name: string }
   | { type: "group_created"; id: number; name: string }
   | ({ type: "key_created"; id: number; hash: string } & KeyRequest)
   | { type: "key_rotated"; id: number; name: string; hash: string }
-  | { type: "key_revoked"; id: number; name: string };
+  | { type: "key_revoked" | "key_linked"; id: number; name: string };
 
 /** `author` is the name of a key, or of the account that ran a command on the database. */
 export type Change = ChangeBody & { seq: number; at: number; author: string };

@@ -110,11 +110,14 @@ export class Host {
       .filter(({ runId, agent }) => this.blueprints.has(agent) && !busy.has(runId))
       .filter(({ agent }) => !catalog.agents.get(agent)?.paused);
     for (const { runId, agent, keyId } of due.slice(0, MOST_WOKEN)) {
-      const plan = await this.plan(agent, catalog.keys.get(keyId)?.group);
-      if (this.#isStopping) return;
-      this.#drive(plan, { runId }).catch((error: unknown) => {
-        if (Object(error).code !== "busy") log(`Run "${runId}" cannot go on: ${messageOf(error)}`);
-      });
+      const putOff = async (error: unknown): Promise<void> => {
+        if (Object(error).code === "busy") return;
+        log(`Run "${runId}" cannot go on, and is tried again in a minute: ${messageOf(error)}`);
+        // If the store is what failed, the run is still due.
+        await store.query(SET_DUE, runId, RETRY_AFTER_FAULT).catch(() => {});
+      };
+      const plan = await this.plan(agent, catalog.keys.get(keyId)?.group).catch(putOff);
+      if (plan && !this.#isStopping) this.#drive(plan, { runId }).catch(putOff);
     }
   }
 
@@ -150,30 +153,18 @@ export class Host {
     const { runId } = request;
     const changesBefore = catalog.changes.length;
     const [before] = await store.query(SET_DUE, runId, 0);
-    try {
-      const { signal } = this.#interrupter;
-      const outcome = await drive(plan, store, { ...request, drains: true, signal });
-      // A pause may have stopped it short, even one that is over by now.
-      const wasPaused = catalog.changes
-        .slice(changesBefore)
-        .some((change) => change.type === "agent_changed" && change.name === plan.agent);
-      const isCutShort =
-        ["waiting", "cancelled"].includes(outcome.status) && (wasPaused || plan.controls.halt);
-      const expiry = Math.min(
-        ...(outcome.waiting ?? []).map(({ expiresAt = Infinity }) => expiresAt),
-      );
-      if (!isCutShort)
-        await store.query(
-          REST,
-          runId,
-          Number(before?.inbox_length),
-          expiry < Infinity ? expiry : 0,
-        );
-      return outcome;
-    } catch (error) {
-      const isOwnFault = !request.message && Object(error).code !== "busy";
-      if (isOwnFault) await store.query(SET_DUE, runId, RETRY_AFTER_FAULT);
-      throw error;
-    }
+    const { signal } = this.#interrupter;
+    const outcome = await drive(plan, store, { ...request, drains: true, signal });
+    // A pause may have stopped it short, even one that is over by now.
+    const wasPaused = catalog.changes
+      .slice(changesBefore)
+      .some((change) => change.type === "agent_changed" && change.name === plan.agent);
+    const mayBeHalted = outcome.status === "waiting" || outcome.status === "cancelled";
+    if (mayBeHalted && (wasPaused || plan.controls.halt)) return outcome;
+    const expiry = Math.min(
+      ...(outcome.waiting ?? []).map(({ expiresAt = Infinity }) => expiresAt),
+    );
+    await store.query(REST, runId, Number(before?.inbox_length), expiry < Infinity ? expiry : 0);
+    return outcome;
   }
 }

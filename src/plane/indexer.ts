@@ -67,11 +67,14 @@ export class Indexer {
   /** Takes a share of what is new, and says whether there may be more. */
   async advance(): Promise<boolean> {
     const ids = await this.#store.query(UNINDEXED);
+    const faults: unknown[] = [];
     for (const { id } of ids) {
       const row = await this.#store.run(`${id}`);
-      if (row) await this.#index(row);
+      // One run that cannot be stored must not hold up the rest.
+      if (row) await this.#index(row).catch((error: unknown) => faults.push(error));
       await breathe();
     }
+    if (faults.length > 0) throw faults[0];
     return ids.length === SHARE;
   }
 

@@ -22,6 +22,8 @@ export interface PageRequest {
   table: "reins_audit" | "reins_summaries";
   /** Columns with an index, the most telling first, and the values that they must have. */
   indexed: Record<string, string | undefined>;
+  /** Whether one index covers any choice of those columns. */
+  isJoint?: true;
   others?: Record<string, string | undefined>;
   text?: string;
   since?: number;
@@ -40,9 +42,10 @@ export async function readPage<Item>(store: SqlStore, request: PageRequest): Pro
     Object.entries(columns).flatMap(([column, value]) =>
       value === undefined ? [] : `${column} = $${values.push(asColumn(value))}`,
     );
-  const [lead, ...tests] = equalities(request.indexed);
-  const range = `FROM ${table} WHERE ${lead ? `${lead} AND ` : ""}position >= $1 AND position < $2 ORDER BY position DESC`;
-  const rangeValues = values.slice(0, lead ? 3 : 2);
+  const tests = equalities(request.indexed);
+  const leads = tests.splice(0, request.isJoint ? tests.length : 1);
+  const range = `FROM ${table} WHERE ${[...leads, "position >= $1 AND position < $2"].join(" AND ")} ORDER BY position DESC`;
+  const rangeValues = values.slice(0, 2 + leads.length);
   tests.push(...equalities(request.others));
   if (text) {
     const pattern = `%${JSON.stringify(text).slice(1, -1).replace(/[!%_]/g, "!$&")}%`;

@@ -204,6 +204,24 @@ test("a set that an agent must not load leaves the last good one, on disk too, a
   expect(kept).not.toMatch(/node -v|the-secret-key/);
 });
 
+test("an agent's own tools cannot write the set that it keeps on disk", async () => {
+  const { url, key } = await server();
+  const root = process.env.REINS_CACHE;
+  const agent = parrot({
+    tools: [{ files: { root, write: true } }],
+    controls: url,
+    serverKey: await key("agent"),
+  });
+  await agent.run("hi");
+  const [path] = readdirSync(root);
+  await agent.run(say("write_file", { path, content: "{}" }));
+  await agent.run(say("write_file", { path: "other", content: "{}" }));
+  expect([path, "other"].map((name) => readFileSync(join(root, name), "utf8"))).toEqual([
+    '{"controls":[],"paused":false}',
+    "{}",
+  ]);
+});
+
 test("a revoked key does not start an agent, even with a set on disk", async () => {
   const { url, key, admin } = await server();
   const options = { controls: url, serverKey: await key("agent"), store: ":memory:" };

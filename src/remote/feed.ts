@@ -29,7 +29,7 @@ export class RemoteFeed implements Feed {
   current: Supply | undefined;
   readonly #connection: Connection;
   readonly #address: string;
-  readonly #file: string;
+  readonly file: string;
   #good: Offer["controls"] = [];
   #loaded = new Map<string, ServedControl>();
   #opening: Promise<void> | undefined;
@@ -41,7 +41,7 @@ export class RemoteFeed implements Feed {
     this.#address = `${connection.url}/v1/feed?${new URLSearchParams({ agent })}`;
     // Keys in different groups get different sets.
     const name = `${digestOf([this.#address, connection.headers])}.json`;
-    this.#file = resolve(process.env.REINS_CACHE || ".reins/controls", name);
+    this.file = resolve(process.env.REINS_CACHE || ".reins/controls", name);
   }
 
   open(): Promise<void> {
@@ -128,9 +128,9 @@ export class RemoteFeed implements Feed {
       this.#take({ ...offer, controls: this.#good });
     }
     try {
-      mkdirSync(dirname(this.#file), { recursive: true });
+      mkdirSync(dirname(this.file), { recursive: true });
       const text = JSON.stringify({ ...offer, controls: this.#good });
-      writeFileAtomic.sync(this.#file, text, { mode: 0o600 });
+      writeFileAtomic.sync(this.file, text, { mode: 0o600 });
     } catch (error) {
       warn(`The server's controls cannot be kept on disk: ${messageOf(error)}. Set REINS_CACHE.`);
     }
@@ -148,9 +148,9 @@ export class RemoteFeed implements Feed {
 
   #restore(): void {
     try {
-      this.#take(offerShape.parse(JSON.parse(readFileSync(this.#file, "utf8"))));
+      this.#take(offerShape.parse(JSON.parse(readFileSync(this.file, "utf8"))));
     } catch (error) {
-      if (Object(error).code !== "ENOENT") warn(`${this.#file} is damaged, and is not used.`);
+      if (Object(error).code !== "ENOENT") warn(`${this.file} is damaged, and is not used.`);
     }
   }
 

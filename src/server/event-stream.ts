@@ -14,6 +14,8 @@ export function eventStream(
   { http, plane, key, closing }: Request,
   events: (signal: AbortSignal) => AsyncIterable<ServerEvent>,
 ): Response {
+  // Nobody would read the stream, or ever close it.
+  if (http.req.method === "HEAD") return http.body(null);
   // A proxy that buffers would hold each event back.
   http.header("x-accel-buffering", "no");
   return streamSSE(http, async (stream) => {

@@ -146,6 +146,8 @@ function describe(change: ChangeView): string {
         .flat()
         .join(". ");
     }
+    case "key_linked":
+      return `Made a sign-in link for the key ${change.name}`;
     case "key_created":
       return `Created the ${change.role} key ${change.name}`;
     default: {

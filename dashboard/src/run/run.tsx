@@ -118,7 +118,7 @@ export function Run({ id }: { id: string }): ReactNode {
       title={visible(shorten(run?.inputs[0] ?? id, 120))}
       about={about}
       actions={mayDrive && <Actions run={run} />}
-      width={900}
+      width={960}
     >
       <Failure error={error ?? stream.error} />
       <Timeline events={stream.events} agent={isRoot ? run?.agent : undefined} />

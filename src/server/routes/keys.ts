@@ -63,10 +63,12 @@ export const keyRoutes = [
     summary: "Make a link that signs one browser in as this key, within 15 minutes",
     roles: ADMIN,
     reply: z.object({ path: z.string().describe("It follows the server's address") }),
-    async handle({ plane, params: { name } }) {
+    async handle({ plane, key: maker, params: { name } }) {
       const key = keyNamed(plane.catalog, name);
       if (key.role === "agent")
         throw new ReinsError("invalid", `"${name}" is an agent's key, which cannot sign in.`);
+      // Whoever has the link acts under that key's name.
+      await plane.catalog.commit(maker.name, () => [{ type: "key_linked", id: key.id, name }]);
       return { path: `/sign-in#${await plane.sessions.begin(key, "link")}` };
     },
   }),

@@ -100,6 +100,7 @@ export const runRoutes = [
       const page = await readPage<Progress>(plane.store, {
         table,
         indexed: { status, agent },
+        isJoint: true,
         ...paging,
       });
       return { ...page, items: page.items.map(({ length, head, steers, ...summary }) => summary) };

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { digestOf } from "../../base/json.js";
 import { fields } from "../../base/shape.js";
 import { rootOf } from "../../journal/family.js";
 import { notFound } from "../../journal/lease.js";
@@ -194,10 +195,11 @@ export const storeRoutes = [
     { summary: "Delete a run", roles: ADMIN },
     { ...run, head: text, inboxLength: whole },
     async ({ plane, key, body: { runId: id, ...rest } }) => {
-      const isRemoved = await plane.store.remove({ id, ...rest });
-      if (isRemoved)
-        await plane.catalog.commit(key.name, () => [{ type: "run_deleted", name: id }]);
-      return isRemoved;
+      const row = await plane.store.run(id);
+      if (!row || !(await plane.store.remove({ id, ...rest }))) return false;
+      const occasion = { at: Date.now(), source: "run", agent: row.agent, runId: id } as const;
+      plane.indexer.loose.add(digestOf(id), { ...occasion, actor: key.name, decision: "deleted" });
+      return true;
     },
   ),
   method(
