@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { parse } from "yaml";
 import { useBrowser } from "./page.js";
 import { parrot, say, server, soon, textOf } from "./server.js";
 import { folder, never, runs, spy, start } from "./support.js";
@@ -84,6 +85,7 @@ test("from the demo's link: read a run, draft, backtest and enforce a control, a
   await page.press("History", "tab");
   expect(await page.locator("del").first().textContent()).toContain("mode: shadow");
   await page.press("Roll back to 1");
+  await page.press("Roll back");
   await soon(async () => expect(await book(9)).toContain("for 9 guests"));
 
   await page.go("Agents");
@@ -137,7 +139,11 @@ test("on a phone, an approver edits, rejects and settles, and markup from a mode
     await page.getByRole("dialog").getByRole("button", { name: verb }).click();
   };
   const left = (count) =>
-    soon(async () => expect(await page.getByRole("article").count()).toBe(count));
+    soon(async () =>
+      expect(await page.getByRole("button", { name: /^(Reject|It happened)$/ }).count()).toBe(
+        count,
+      ),
+    );
   await answer("Edit", "Arguments", '{"n": 7,', "Approve these");
   await page.see("That is not JSON");
   await page.keyboard.press("Escape");
@@ -212,9 +218,63 @@ test("the editor marks an error on its line, keeps comments, and does not overwr
   await page.getByLabel("When").fill("args.n > 30");
 
   await admin.ok("PUT /v1/controls/cap", { text: cap(20), base: 1 });
-  await page.see("admin has changed this control since you opened it");
-  await page.press("Keep my draft");
+  await page.see("admin has changed this control since you began");
+  expect(await page.getByText("Keep both changes").count()).toBe(0);
+  await page.press("Keep mine, undoing theirs");
   await page.press("Enforce");
   await page.see("Version 3");
   expect((await admin.ok("GET /v1/controls/cap")).text).toBe(cap(10).replace("> 10", "> 30"));
+});
+
+test("a second click approves no second call, and a decision made elsewhere is told", async () => {
+  const pay = spy("pay");
+  const { url, admin, save, signInLink } = await server({ agents: [parrot({ tools: [pay] })] });
+  await save({ name: "look", ask: "Look." });
+  for (const n of [1, 2, 3]) {
+    await admin.ok("POST /v1/runs", { agent: "test", id: `r${n}`, message: say("pay", { n }) });
+    await admin.ok(`GET /v1/runs/r${n}/stream`);
+  }
+  const page = await open(await signInLink());
+  await page.go("Inbox");
+  await page.see("asked just now by look");
+  const { x, y } = await page.getByRole("button", { name: "Approve" }).first().boundingBox();
+  await page.mouse.click(x + 5, y + 5);
+  await page.getByRole("status").getByText("by admin").waitFor();
+  await page.mouse.click(x + 5, y + 5);
+
+  await page.press("Reject");
+  const [second, third] = await admin.ok("GET /v1/approvals");
+  expect([second.args, third.args, page.url()]).toEqual([{ n: 2 }, { n: 3 }, `${url}/inbox`]);
+  await admin.ok(`POST /v1/approvals/${second.id}/approve`, { actor: { id: "kim" } });
+  await page.see("Your answer was not needed");
+  await page.getByRole("status").getByText("by kim").waitFor();
+});
+
+test("a draft survives a reload, a walk through the verbs, and another's edit elsewhere in it", async () => {
+  const { url, admin, signInLink } = await server();
+  const text = (most) =>
+    `vars:\n  most: ${most} # From finance.\n  places: [eu]\ncontrols:\n  - name: big\n    when: agent == "ops"\n    ask: Look.\n    by: pay:ok\n`;
+  await admin.ok("PUT /v1/controls/big", { text: text(1) });
+  await admin.ok("PATCH /v1/agents/ops", { groups: ["eu"] });
+  const page = await open(await signInLink());
+  page.on("dialog", (dialog) => dialog.accept());
+  await page.go("Controls");
+  await page.goto(`${url}/controls/big`);
+  await page.getByRole("radio", { name: "ask" }).focus();
+  for (const key of ["Right", "Right", "Left", "Left"]) await page.keyboard.press(`Arrow${key}`);
+  await page.getByLabel("Description").fill("Mine");
+  await page.reload();
+  await admin.ok("PUT /v1/controls/big", { text: text(2), base: 1 });
+  await page.press("Keep both changes");
+  await page.getByLabel("Value 2").fill("[eu, uk]");
+  await page.press("Try");
+  await page.getByRole("region", { name: "Try a step" }).getByText("Look.").waitFor();
+  await page.press("Enforce");
+  await page.see("Version 3");
+  const saved = (await admin.ok("GET /v1/controls/big")).text;
+  expect(saved).toContain("most: 2 # From finance.");
+  expect(parse(saved)).toMatchObject({
+    vars: { places: ["eu", "uk"] },
+    controls: [{ ask: "Look.", by: "pay:ok", description: "Mine" }],
+  });
 });

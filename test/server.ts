@@ -66,7 +66,7 @@ export async function server(options = {}) {
   const running = await serve({
     port: 0,
     adminKey: ADMIN_KEY,
-    log: (line) => logged.push(line),
+    log: (line) => line.startsWith("No server has used") || logged.push(line),
     rateLimit: 1e6,
     ...options,
     db,

@@ -45,7 +45,8 @@ export async function request<Reply>(method: string, path: string, body?: unknow
   if (response.status === 401) queries.setQueryData(ME, null);
   throw new ApiError(
     response.status,
-    value?.error?.message ?? `The server answered ${response.status}.`,
+    value?.error?.message?.replace(/^(body|query)\S*: /gm, "") ??
+      `The server answered ${response.status}.`,
   );
 }
 

@@ -37,6 +37,7 @@ export function App(): ReactNode {
   if (path === "/sign-in") return <SignIn />;
   if (me.isPending) return WAITING;
   if (!me.data) return <SignIn />;
+  const isAdmin = me.data.role === "admin";
   return (
     <Shell>
       <Boundary key={path} what="This page">
@@ -47,12 +48,12 @@ export function App(): ReactNode {
             <Route path="/runs/:id">{() => <Run id={lastSegment()} />}</Route>
             <Route path="/inbox" component={Inbox} />
             <Route path="/controls" component={Controls} />
-            <Route path="/controls/_new">{() => <Control />}</Route>
+            {isAdmin && <Route path="/controls/_new">{() => <Control />}</Route>}
             <Route path="/controls/:name">{() => <Control name={lastSegment()} />}</Route>
             <Route path="/agents" component={Agents} />
             <Route path="/audit" component={Audit} />
-            <Route path="/keys" component={Keys} />
-            <Empty title="There is no such page">Choose one from the menu.</Empty>
+            {isAdmin && <Route path="/keys" component={Keys} />}
+            <Empty title="There is no such page for this key">Choose one from the menu.</Empty>
           </Switch>
         </Suspense>
       </Boundary>

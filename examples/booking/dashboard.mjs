@@ -22,8 +22,10 @@ const booking = agent({
   limits: { steps: 8 },
 });
 
+// That the database is new is no news here.
+const log = (line) => line.startsWith("No server has used") || console.error(line);
 const port = values.port && Number(values.port);
-const server = await serve({ agents: [booking], db: values.db, port }).catch((error) => {
+const server = await serve({ agents: [booking], db: values.db, port, log }).catch((error) => {
   if (!(error instanceof ReinsError)) throw error;
   console.error(error.message);
   process.exit(2);

@@ -6,7 +6,7 @@ import { ControlSet } from "../controls/control-set.js";
 import { withoutServer } from "../controls/documents.js";
 import { LiveControls, type Load } from "../controls/live.js";
 import { duplicateNames, loadControls } from "../controls/load.js";
-import type { Feed } from "../controls/served.js";
+import type { Feed, HostFeed } from "../controls/served.js";
 import type { Origin } from "../journal/events.js";
 import type { Store } from "../journal/store.js";
 import { vaultKey } from "../journal/vault.js";
@@ -36,7 +36,7 @@ export interface Household {
   /** Gives the model that a definition names. */
   modelOf(blueprint: Blueprint): Model;
   /** For an agent that a server hosts, in place of any URL among its controls. */
-  readonly hostFeed?: Feed;
+  readonly hostFeed?: HostFeed;
 }
 
 /** All of an agent but its tools, some of which take time to load. */
@@ -82,6 +82,11 @@ export function draftOf(written: Blueprint, household: Household, parent?: Draft
   const { local, url } = withoutServer(partOf(source, ["controls"], definition.controls));
   const serverKey = definition.serverKey ?? parent?.definition.serverKey;
   const { hostFeed } = household;
+  if (hostFeed && url && !hostFeed.standsFor(url)) {
+    const cause = `A hosted agent follows its host, and ${url} is not known to be this server.`;
+    const mend = "If it is, name it with --origin. If not, remove it, or host the agent there.";
+    throw invalid([source.problem(["controls"], `${cause} ${mend}`)]);
+  }
   // A hosted sub-agent inherits the host's controls.
   const feed =
     hostFeed && parent ? undefined : (hostFeed ?? feedFrom(url, definition.name, serverKey));
@@ -92,14 +97,13 @@ export function draftOf(written: Blueprint, household: Household, parent?: Draft
       own.add(path);
       onFile(path);
     });
-    const keeps = controls.rules.some(
-      (rule) => rule.mode === "enforce" && rule.definition.keep && !rule.isServed,
-    );
+    const keeps = controls.rules.some((rule) => rule.mode === "enforce" && rule.definition.keep);
     if (keeps && household.store) vaultKey(household.store);
     return controls;
   };
   const controls = new LiveControls(load, {
     parent: parent?.controls,
+    agent: definition.name,
     feed,
     isFrozen: !definition.harness.reload,
   });
@@ -161,7 +165,8 @@ function controlsOf(
 ): ControlSet {
   const own = loadControls(written, { maxBytes: definition.limits.fileBytes, onFile });
   if (!parent) return own;
-  const { inherited } = parent.controls.current;
+  // A server's controls reach it by another way, which no clash of names can block.
+  const { inherited } = parent.controls.own;
   const known = new Set(inherited.map(({ record }) => canonical(record)));
   // A record cannot tell two closures apart, so controls in code must be the very same objects.
   const objects = new Set(inherited.flatMap(({ rules }) => rules.map((rule) => rule.source.value)));

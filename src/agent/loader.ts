@@ -1,5 +1,5 @@
 import { codeSource, type Source } from "../base/source.js";
-import type { Feed } from "../controls/served.js";
+import type { HostFeed } from "../controls/served.js";
 import type { Store } from "../journal/store.js";
 import type { Plan } from "../run/run.js";
 import { filesOf } from "../stores/open.js";
@@ -18,7 +18,7 @@ export interface Loader {
 
 export function loaderFor(
   blueprint: Blueprint,
-  options: { store?: Store; modelOf?: Household["modelOf"]; hostFeed?: Feed },
+  options: { store?: Store; modelOf?: Household["modelOf"]; hostFeed?: HostFeed },
 ): Loader {
   const household: Household = {
     offLimits: { own: new Set(filesOf(options.store)), protections: [] },

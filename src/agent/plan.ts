@@ -13,8 +13,7 @@ import { specOf, wireName } from "../context/tool-specs.js";
 import type { ControlSet } from "../controls/control-set.js";
 import { Gate } from "../gate/gate.js";
 import { type Registry, register } from "../gate/registry.js";
-import type { Tool } from "../gate/tool.js";
-import { TRAITS } from "../gate/traits.js";
+
 import type { Configuration } from "../journal/events.js";
 import type { Equipment, Plan, RunInfo } from "../run/run.js";
 import type { Draft } from "./draft.js";
@@ -63,7 +62,8 @@ export function buildPlan(draft: Draft, supplies: Supplies): Plan {
   const preamble =
     tokensOf(instructions) + (fitted.fixed ?? fitted.equipFor(["*"], true)).specTokens;
   const advisers = { tools: registry.tools, model, price, window, limits };
-  const forServer = { ...advisers, tools: withoutCommands(registry.tools) };
+  const isInherited = (control: string): boolean =>
+    controls.current.rules.some((rule) => rule.isInherited && rule.name === control);
   return {
     agent: definition.name,
     model,
@@ -83,12 +83,8 @@ export function buildPlan(draft: Draft, supplies: Supplies): Plan {
     price,
     loopDetection: harness.loopDetection,
     recoverCalls: harness.recoverCalls,
-    advisersOf(control) {
-      const rule = controls.current.rules.find(({ name }) => name === control);
-      if (rule?.isInherited && supplies.parent) return supplies.parent.advisersOf(control);
-      // A rule that is no longer there may have been the server's.
-      return control === "" || (rule && !rule.isServed) ? advisers : forServer;
-    },
+    advisersOf: (control) =>
+      (supplies.parent && isInherited(control) && supplies.parent.advisersOf(control)) || advisers,
     async equip(run, withReaders = false) {
       await controls.refresh();
       const { fixed, equipFor } = fitted;
@@ -142,11 +138,6 @@ function outfitter(
       configuration: { digest: digestOf(configuration), ...configuration },
     };
   };
-}
-
-function withoutCommands(tools: Registry["tools"]): Registry["tools"] {
-  const isCommand = (tool: Tool<unknown>): boolean => Object(tool)[TRAITS]?.isCommand;
-  return new Map([...tools].filter(([, { implementation }]) => !isCommand(implementation)));
 }
 
 /**

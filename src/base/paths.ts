@@ -51,6 +51,11 @@ export function folderAt(source: Source, key: string, written = "."): string {
   ]);
 }
 
+/** The mend for a server's address that was written with no scheme, and so read as a path. */
+export function schemeMend(path: string): string | undefined {
+  return /^[\w.-]+:\d+\/?$/.test(path) ? `For a server, write http://${path}.` : undefined;
+}
+
 export function isServerUrl(location: unknown): location is `http${string}` {
   return typeof location === "string" && /^https?:\/\//i.test(location);
 }

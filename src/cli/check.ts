@@ -5,7 +5,7 @@ import { count } from "../base/words.js";
 import type { ControlSet } from "../controls/control-set.js";
 import { pathOf } from "../controls/documents.js";
 import { loadControls } from "../controls/load.js";
-import type { Feed } from "../controls/served.js";
+import type { HostFeed } from "../controls/served.js";
 import { stepShape } from "../controls/shapes.js";
 import { Gate } from "../gate/gate.js";
 import { checkStep } from "../gate/step.js";
@@ -24,7 +24,12 @@ export function controlsIn(file: string, maxBytes?: number): ControlSet {
 }
 
 /** A check uses only an agent's tools, so it should need no server to be up. */
-const NO_SERVER: Feed = { current: undefined, open: async () => {}, close() {} };
+const NO_SERVER: HostFeed = {
+  current: undefined,
+  standsFor: () => true,
+  open: async () => {},
+  close() {},
+};
 
 export async function check(
   invocation: Invocation,

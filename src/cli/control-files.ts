@@ -1,14 +1,16 @@
 import { existsSync, readdirSync, statSync } from "node:fs";
-import { dirname, join } from "node:path";
-import writeFileAtomic from "write-file-atomic";
+import { join, resolve } from "node:path";
 import { stringify } from "yaml";
 import { z } from "zod";
 import { invalid } from "../base/errors.js";
+import { isGlob } from "../base/globs.js";
 import { parseShape } from "../base/shape.js";
-import { readSource, readText } from "../base/source.js";
+import { readSource, readText, type Source } from "../base/source.js";
 import { type Document, documentsIn } from "../controls/documents.js";
+import type { Rule } from "../controls/rule.js";
 import { faultsOfServed } from "../controls/served.js";
 import { runControlTests } from "../lab/control-tests.js";
+import { plainName } from "../plane/changes.js";
 import { limitsShape } from "../run/limits.js";
 import { controlsIn } from "./check.js";
 
@@ -27,14 +29,12 @@ export function isFolder(path: string): boolean {
 
 /** The controls in a file, or in the files of a folder. Throws unless all load and pass their tests. */
 export async function localControls(path: string): Promise<Map<string, LocalControl>> {
-  const names = isFolder(path) && existsSync(path) ? readdirSync(path).sort() : [];
-  const files = isFolder(path)
-    ? names.filter((name) => /^[^.].*\.(ya?ml|json)$/i.test(name)).map((name) => join(path, name))
-    : [path];
   const found = new Map<string, LocalControl>();
-  for (const file of files) {
+  for (const file of isFolder(path) ? filesIn(path) : [path]) {
+    const controls = controlsIn(file);
+    checkOrder(controls.rules);
     const limits = limitsShape.parse(undefined);
-    const { failures } = await runControlTests(controlsIn(file), { agent: "", limits });
+    const { failures } = await runControlTests(controls, { agent: "", limits });
     if (failures.length > 0) throw invalid(failures);
     for (const control of split(file)) {
       const other = found.get(control.name);
@@ -46,11 +46,50 @@ export async function localControls(path: string): Promise<Map<string, LocalCont
   return found;
 }
 
+/** At any depth, less the files that others include. */
+function filesIn(folder: string): string[] {
+  const names = existsSync(folder)
+    ? readdirSync(folder, { recursive: true, encoding: "utf8" })
+    : [];
+  const files = names
+    .filter((name) => /\.(ya?ml|json)$/i.test(name) && !/(^|[\\/])(\.|node_modules)/.test(name))
+    .map((name) => join(folder, name))
+    .sort();
+  // Loading comes first, for its clearer errors.
+  for (const file of files) controlsIn(file);
+  const included = files.flatMap((file) =>
+    documentsOf(file)
+      .slice(0, -1)
+      .map(({ source }) => resolve(`${source.file}`)),
+  );
+  return files.filter((file) => !included.includes(resolve(file)));
+}
+
+/** A server rewrites in order of name, and a push must not change what a file does. */
+function checkOrder(rules: readonly Rule[]): void {
+  const rewriting = rules.filter(({ verb }) => verb === "rewrite");
+  const mayMeet = (a: Rule, b: Rule): boolean =>
+    a.stages.some((stage) => b.stages.includes(stage)) &&
+    (b.definition.tool ?? ["*"]).some((tool) => isGlob(tool) || a.covers(tool));
+  for (const [index, rule] of rewriting.entries()) {
+    const earlier = rewriting
+      .slice(0, index)
+      .find((one) => one.name > rule.name && mayMeet(one, rule));
+    if (!earlier) continue;
+    const cause = `"${rule.name}" rewrites after "${earlier.name}" here, but a server goes in order of name.`;
+    throw invalid([rule.source.problem(["name"], `${cause} Rename them, as with 1- and 2-.`)]);
+  }
+}
+
+function documentsOf(file: string): Document[] {
+  const source: Source = { value: file, problem: (_path, message) => ({ message }) };
+  return documentsIn(source, { collect: (load) => [load()] });
+}
+
 function split(file: string): LocalControl[] {
-  const source = { value: file, problem: (_path: unknown, message: string) => ({ message }) };
-  const documents = documentsIn(source, { collect: (load) => [load()] });
+  const documents = documentsOf(file);
   const root = documents.at(-1) as Document;
-  const isWholeFile = faultsOfServed(readSource(file)).length === 0;
+  const isWholeFile = /\.ya?ml$/i.test(file) && faultsOfServed(readSource(file)).length === 0;
   return documents.flatMap((document) =>
     document.controls.map((control): LocalControl => {
       const { vars, let: definitions, failed, attach = root.attach } = document;
@@ -73,30 +112,8 @@ function split(file: string): LocalControl[] {
       const text = isWholeFile
         ? readText(file).replaceAll("\r\n", "\n")
         : stringify(whole, { lineWidth: 0, aliasDuplicateObjects: false });
-      return { name: `${Object(control.value).name}`, text, file, isWholeFile };
+      const { name } = parseShape(z.object({ name: plainName }), control);
+      return { name, text, file, isWholeFile };
     }),
   );
-}
-
-const lockShape = z.record(z.string(), z.record(z.string(), z.string())).nullable();
-
-/** For each control, a digest of what this folder and one server had when they last agreed. */
-export class Lock extends Map<string, string> {
-  readonly #file: string;
-  readonly #byServer: z.output<typeof lockShape>;
-
-  constructor(path: string, serverId: string) {
-    const file = join(isFolder(path) ? path : dirname(path), "controls.lock");
-    const byServer = existsSync(file) ? parseShape(lockShape, readSource(file)) : null;
-    super(Object.entries(byServer?.[serverId] ?? {}));
-    this.#file = file;
-    this.#byServer = byServer;
-  }
-
-  /** An empty database gets its id with its first change, so this may not be the one read with. */
-  save(serverId: string): void {
-    const note = "# Written by reins controls, to tell whose change is whose. Commit it.\n";
-    const all = { ...this.#byServer, [serverId]: Object.fromEntries(this) };
-    writeFileAtomic.sync(this.#file, note + stringify(all, { sortMapEntries: true }));
-  }
 }

@@ -66,6 +66,46 @@ test("push, pull and diff carry each side's changes over, and overwrite neither'
   expect([existsSync(path("a.yaml")), (await cli("diff")).code]).toEqual([false, 0]);
 });
 
+test("a comment is a change like any other, and a folder is read at every depth", async () => {
+  const { url, admin } = await server();
+  const files = {
+    "controls/team/a.yaml": one("a", 1),
+    "controls/b.yaml": one("b", 1),
+    "controls/main.yaml": "attach: { groups: [eu] }\ninclude: b.yaml\n",
+  };
+  const { cli, read } = clone(url, files);
+  await cli("push");
+  await admin.ok("PUT /v1/controls/a", { text: `# Legal says so.\n${one("a", 1)}`, base: 1 });
+  await admin.ok("PUT /v1/controls/stray", { text: one("stray", 1) });
+  expect((await cli("push", "--prune", "--json")).json()).toMatchObject({
+    saved: [],
+    deleted: [],
+    behind: ["a", "stray"],
+  });
+  expect((await cli("push", "--prune", "--force", "--json")).json()).toMatchObject({
+    saved: ["a"],
+    deleted: ["stray"],
+  });
+  expect(await admin.ok("GET /v1/controls")).toMatchObject([
+    { text: read("team/a.yaml") },
+    { attach: { groups: ["eu"] } },
+  ]);
+});
+
+test("a control that leaves a pushed file is reported, and pruned", async () => {
+  const { url, admin } = await server();
+  await admin.ok("PUT /v1/controls/other", { text: one("other", 1) });
+  const { cli, write } = clone(url, { "controls/a.yaml": one("old", 1) });
+  await cli("push", "controls/a.yaml");
+  write("a.yaml", one("new", 1));
+  expect((await cli("push", "controls/a.yaml", "--json")).json()).toMatchObject({
+    saved: ["new"],
+    kept: ["old"],
+  });
+  await cli("push", "controls/a.yaml", "--prune");
+  expect(await admin.ok("GET /v1/controls")).toMatchObject([{ name: "new" }, { name: "other" }]);
+});
+
 test("an ordinary controls file is pushed as one control each, to a server and to a new database", async () => {
   const { url, admin } = await server();
   const text = `attach: { groups: [eu] }\ninclude: [{ from: "reins:secrets", mode: shadow }]\n${CONTROLS}`;
@@ -89,6 +129,12 @@ test("an ordinary controls file is pushed as one control each, to a server and t
 });
 
 test.each([
+  [
+    "rewrites that a server would reorder",
+    "controls:\n  - { name: z-fee, rewrite: { n: args.n + 10 } }\n  - { name: clamp, rewrite: { n: '50' } }\n",
+    /b.yaml:3:\d+: "clamp" rewrites after "z-fee"/,
+  ],
+
   ["a failing test", CONTROLS.replace("1001", "1"), /b.yaml:7:\d+: too-much: expected steer/],
   [
     "a command",

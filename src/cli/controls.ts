@@ -3,65 +3,13 @@ import { join } from "node:path";
 import { createTwoFilesPatch } from "diff";
 import writeFileAtomic from "write-file-atomic";
 import { ReinsError } from "../base/errors.js";
-import { digestOf } from "../base/json.js";
-import { parseSource } from "../base/source.js";
 import { count } from "../base/words.js";
 import { reachOf } from "../controls/attachment.js";
 import type { ControlView } from "../server/routes/controls.js";
-import type { Holder } from "../server/routes/sessions.js";
-import { type Admin, adminOf } from "./admin.js";
-import { isFolder, type LocalControl, Lock, localControls } from "./control-files.js";
+import { adminOf } from "./admin.js";
+import { isFolder } from "./control-files.js";
+import { compare, type Pair } from "./control-pairs.js";
 import type { Invocation } from "./invocation.js";
-
-/** One name, on both sides. */
-interface Pair {
-  name: string;
-  local: LocalControl | undefined;
-  server: ControlView | undefined;
-  /** Which side has moved since they last agreed. */
-  changed: "neither" | "local" | "server" | "both";
-}
-
-/** Layout and comments make no difference to what a control does, so they make no conflict. */
-function meaningOf(side: { text: string } | undefined): string | undefined {
-  return side && digestOf(parseSource(side.text.replaceAll("\r\n", "\n"), "").value);
-}
-
-async function serverIdOf(admin: Admin): Promise<string> {
-  return (await admin<Holder>("GET /v1/me")).serverId;
-}
-
-async function compare(admin: Admin, path: string): Promise<{ pairs: Pair[]; lock: Lock }> {
-  const locals = await localControls(path);
-  const lock = new Lock(path, await serverIdOf(admin));
-  const served = new Map(
-    (await admin<ControlView[]>("GET /v1/controls")).map((one) => [one.name, one]),
-  );
-  // One file speaks only for its own controls.
-  const names = isFolder(path)
-    ? [...locals.keys(), ...served.keys(), ...lock.keys()]
-    : locals.keys();
-  const pairs = [...new Set(names)].sort().map((name): Pair => {
-    const [local, server] = [locals.get(name), served.get(name)];
-    const [ours, theirs, agreed] = [meaningOf(local), meaningOf(server), lock.get(name)];
-    const changed =
-      ours === theirs
-        ? "neither"
-        : theirs === agreed
-          ? "local"
-          : ours === agreed
-            ? "server"
-            : "both";
-    return { name, local, server, changed };
-  });
-  return { pairs, lock };
-}
-
-function agree(lock: Lock, name: string, side: { text: string } | undefined): void {
-  const meaning = meaningOf(side);
-  if (meaning === undefined) lock.delete(name);
-  else lock.set(name, meaning);
-}
 
 function checkExists(path: string): void {
   if (!existsSync(path))
@@ -121,21 +69,13 @@ export async function push(
   flags: { force?: boolean; prune?: boolean; note?: string },
 ): Promise<number> {
   checkExists(path);
-  if (flags.prune && !isFolder(path))
-    throw new ReinsError(
-      "invalid",
-      "--prune deletes what a folder no longer has. Name the folder.",
-    );
   const admin = await adminOf(invocation, { create: true });
-  const { pairs, lock } = await compare(admin, path);
-  const isWanted = ({ changed, local, name }: Pair): boolean =>
-    changed === "local" ||
-    changed === "both" ||
-    (changed === "server" && flags.force === true && (local !== undefined || lock.has(name)));
-  const isReworded = ({ changed, local, server }: Pair): boolean =>
-    changed === "neither" && local?.isWholeFile === true && local.text !== server?.text;
-  const saved = pairs.filter((pair) => pair.local && (isWanted(pair) || isReworded(pair)));
-  const gone = pairs.filter((pair) => !pair.local && isWanted(pair));
+  const { pairs, settle } = await compare(admin, path);
+  const wanted = pairs.filter(
+    ({ changed }) => changed !== "neither" && (changed !== "server" || flags.force),
+  );
+  const saved = wanted.filter(({ local }) => local);
+  const gone = wanted.filter(({ local }) => !local);
   const deleted = flags.prune ? gone : [];
   const clashes = [...saved, ...deleted].filter(({ changed }) => changed === "both");
   if (clashes.length > 0 && !flags.force)
@@ -150,19 +90,16 @@ export async function push(
   }));
   const remove = deleted.map(({ name, server }) => ({ name, base: server?.version }));
   await admin("POST /v1/controls", { body: { save, remove, note: flags.note } });
-  for (const pair of pairs)
-    if (pair.changed === "neither" || saved.includes(pair) || deleted.includes(pair))
-      agree(lock, pair.name, pair.local);
-  lock.save(await serverIdOf(admin));
-  const behind = pairs.filter((pair) => pair.changed === "server" && !saved.includes(pair));
+  await settle([...saved, ...deleted], "local");
+  const behind = pairs.filter((pair) => pair.changed === "server" && !wanted.includes(pair));
   return report(
     invocation,
     { saved, deleted, kept: flags.prune ? [] : gone, behind },
     {
       saved: "Saved",
       deleted: "Deleted",
-      kept: "Gone from here, and kept on the server without --prune",
-      behind: "Newer on the server, so pull them",
+      kept: "Not here, and kept on the server without --prune",
+      behind: "Changed on the server; pull them, or overwrite them with --force",
     },
   );
 }
@@ -174,13 +111,12 @@ export async function pull(
 ): Promise<number> {
   if (!isFolder(path))
     throw new ReinsError("invalid", "A pull writes a file for each control. Name a folder.");
-  const admin = await adminOf(invocation);
-  const { pairs, lock } = await compare(admin, path);
-  const isWanted = ({ changed, server, name }: Pair): boolean =>
-    changed === "server" ||
-    changed === "both" ||
-    (changed === "local" && flags.force === true && (server !== undefined || lock.has(name)));
-  const taken = pairs.filter(isWanted);
+  const { pairs, settle } = await compare(await adminOf(invocation), path);
+  // Even by force, a pull does not delete a control that the server has never had.
+  const taken = pairs.filter(
+    ({ changed, server }) =>
+      changed !== "neither" && (changed !== "local" || (flags.force && server)),
+  );
   const clashes = taken.filter(({ changed }) => changed === "both");
   if (clashes.length > 0 && !flags.force)
     throw conflictOver(clashes, 'See "reins controls diff". To overwrite your own, add --force.');
@@ -189,7 +125,7 @@ export async function pull(
     pair.local ? !pair.local.isWholeFile : existsSync(fileOf(pair)),
   );
   if (shared) {
-    const cause = `"${shared.name}" belongs in ${fileOf(shared)}, which holds more than that control.`;
+    const cause = `"${shared.name}" belongs in ${fileOf(shared)}, which is not YAML with that control alone.`;
     const mend =
       'Make the change that "reins controls diff" shows, or move that file away and pull again.';
     throw new ReinsError("conflict", `${cause} Nothing was changed. ${mend}`);
@@ -200,9 +136,7 @@ export async function pull(
     if (pair.server) writeFileAtomic.sync(fileOf(pair), pair.server.text);
     else rmSync(fileOf(pair));
   }
-  for (const pair of pairs)
-    if (pair.changed === "neither" || taken.includes(pair)) agree(lock, pair.name, pair.server);
-  lock.save(await serverIdOf(admin));
+  await settle(taken, "server");
   return report(
     invocation,
     {

@@ -97,11 +97,12 @@ async function answer(
   const store = invocation.store();
   const actor = actorUnder(await store.actor?.(), actorFlag(flags.actor)) ?? decider(undefined);
   const item = await decide(store, id, given, actor);
+  const next = (await store.run(item.runId))?.isHosted
+    ? "The server that hosts the run goes on with it."
+    : `To go on: ${invocation.command("resume", quoted(item.runId))}`;
   invocation.terminal.result({ ...item, ...given, args: item.args, actor }, () => {
     const what = "via" in given ? "settled" : given.answer;
-    invocation.terminal.say(
-      `The call to ${item.tool} is ${what}. To go on: ${invocation.command("resume", quoted(item.runId))}`,
-    );
+    invocation.terminal.say(`The call to ${item.tool} is ${what}. ${next}`);
   });
   return 0;
 }

@@ -3,7 +3,7 @@ import { loaderFor } from "../agent/loader.js";
 import { messageOf, ReinsError } from "../base/errors.js";
 import { readText, whyUnreadable } from "../base/source.js";
 import { count } from "../base/words.js";
-import type { Feed } from "../controls/served.js";
+import type { HostFeed } from "../controls/served.js";
 import { readEvents } from "../journal/chain.js";
 import type { RunEvent } from "../journal/events.js";
 import { rootOf } from "../journal/family.js";
@@ -50,7 +50,7 @@ function hasMail({ inboxLength, inboxRead }: RunRow): boolean {
 
 function noteOn(row: RunRow): string {
   if (rootOf(row.id) !== row.id) return " (sub-agent)";
-  if (row.isLeased) return "";
+  if (row.isLeased || row.isHosted) return "";
   if (row.status === "running") return " (no owner: resume it)";
   if (hasMail(row)) return " (has news: resume it)";
   try {
@@ -138,7 +138,7 @@ function readEventsFile(file: string): RunEvent[] {
 export function planWithoutModel(
   invocation: Invocation,
   file: string,
-  hostFeed?: Feed,
+  hostFeed?: HostFeed,
 ): Promise<Plan> {
   const name = "none/none";
   const reply = (): Promise<never> => Promise.reject(new Error("no model is loaded"));

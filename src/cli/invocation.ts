@@ -5,7 +5,7 @@ import type { ModelChoice } from "../agent/file.js";
 import type { Loader } from "../agent/loader.js";
 import { messageOf, ReinsError } from "../base/errors.js";
 import { type Json, parseExactly } from "../base/json.js";
-import { isServerUrl } from "../base/paths.js";
+import { isServerUrl, schemeMend } from "../base/paths.js";
 import { visible } from "../base/words.js";
 import { actorShape } from "../controls/shapes.js";
 import type { Actor } from "../controls/types.js";
@@ -45,7 +45,10 @@ export class Invocation {
   /** For a server's settings, which only a database holds. */
   database({ create }: { create: boolean }): SqlStore {
     const { location } = this;
-    if (!create && isFile(location) && !existsSync(location)) throw absence(location);
+    const isAbsent = isFile(location) && !existsSync(location);
+    if (isAbsent && (!create || schemeMend(location))) throw absence(location);
+    const news = `Making a new database at ${location}. For a server that is running, use --db.`;
+    if (isAbsent) process.stderr.write(`${visible(news)}\n`);
     const database = openDatabase(location);
     this.#store = database;
     return database;
@@ -55,7 +58,7 @@ export class Invocation {
   store({ create = false, mustExist = false, serverKey }: StoreNeeds = {}): Store {
     const { location } = this;
     const isAbsent = !create && location !== "" && isFile(location) && !existsSync(location);
-    if (isAbsent && mustExist) throw absence(location);
+    if (isAbsent && (mustExist || schemeMend(location))) throw absence(location);
     if (isAbsent && !this.#store)
       process.stderr.write(`${visible(`There is no database at ${location}.`)}\n`);
     this.#store ??= openStore(isAbsent ? ":memory:" : location, { serverKey });
@@ -84,7 +87,7 @@ export class Invocation {
 function absence(location: string): ReinsError {
   return new ReinsError(
     "not_found",
-    `There is no database at ${location}. Check --db or REINS_DB.`,
+    `There is no database at ${location}. ${schemeMend(location) ?? "Check --db or REINS_DB."}`,
   );
 }
 

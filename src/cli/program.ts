@@ -147,7 +147,7 @@ export async function main(argv: string[]): Promise<number> {
   syncing("list", "list the server's controls");
   syncing("push [path]", "save a file's or a folder's controls on the server (default: controls)")
     .option("--note <text>", "for the history")
-    .option("--prune", "also delete those that the folder had, and has no longer")
+    .option("--prune", "also delete those that it had, and has no longer")
     .option("--force", "overwrite changes made on the server");
   syncing("pull [folder]", "write the server's controls, one to a file (default: controls)").option(
     "--force",

@@ -1,11 +1,11 @@
-import { readdirSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
 import { createRequire } from "node:module";
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { z } from "zod";
 import { invalid, messageOf, type Problem } from "../base/errors.js";
 import { canonical, isObject, type JsonObject } from "../base/json.js";
-import { isServerUrl } from "../base/paths.js";
+import { isServerUrl, schemeMend } from "../base/paths.js";
 import { callable, parseShape } from "../base/shape.js";
 import { partOf, pathFrom, readSource, type Source } from "../base/source.js";
 import { sentence, suggest } from "../base/words.js";
@@ -140,6 +140,8 @@ export function pathOf(written: string, entry: Source): string {
   };
   if (isServerUrl(written))
     refuse(`A server's URL goes in an agent's "controls". For a file, run "reins controls pull".`);
+  const mend = schemeMend(written);
+  if (mend && !existsSync(pathFrom(entry, written))) refuse(`There is no file ${written}. ${mend}`);
   if (!written.startsWith("reins:")) return pathFrom(entry, written);
   const packs = readdirSync(PACKS).map((file) => `reins:${file.replace(/\.yaml$/, "")}`);
   if (!packs.includes(written)) refuse(`There is no pack ${written}. ${suggest(written, packs)}`);

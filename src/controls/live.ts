@@ -23,29 +23,37 @@ export class LiveControls {
   readonly #load: Load;
   readonly #parent: LiveControls | undefined;
   readonly #feed: Feed | undefined;
+  readonly #agent: string | undefined;
   readonly #isFrozen: boolean;
   /** The last good set from the files, so that a broken one holds up no change from the server. */
-  #own: ControlSet;
+  own: ControlSet;
   #served: Supply["controls"] | undefined;
   #stamps: [path: string, stamp: string][] = [];
   #inherited: ControlSet | undefined;
   #reloading: Promise<void> | undefined;
 
-  /** Throws if the first load does. `load` may read the current controls of `parent`. The caller opens `feed`. */
+  /** Throws if the first load does. `load` may read the `own` controls of `parent`. The caller opens `feed`. */
   constructor(
     load: Load,
-    options: { parent?: LiveControls; feed?: Feed; isFrozen?: boolean } = {},
+    options: { parent?: LiveControls; agent?: string; feed?: Feed; isFrozen?: boolean } = {},
   ) {
     this.#load = load;
     this.#parent = options.parent;
     this.#feed = options.feed;
+    this.#agent = options.agent;
     this.#isFrozen = options.isFrozen ?? false;
-    this.#own = this.#read();
-    this.current = this.#own;
+    this.own = this.#read();
+    this.current = this.own;
   }
 
   get halt(): Supply["halt"] {
-    return this.#feed?.current?.halt ?? this.#parent?.halt;
+    const halt = this.#feed?.current?.halt ?? this.#parent?.halt;
+    return halt ?? (this.#parent?.hasPaused(`${this.#agent}`) ? "paused" : undefined);
+  }
+
+  hasPaused(subAgent: string): boolean {
+    const isListed = this.#feed?.current?.pausedAgents.includes(subAgent);
+    return (isListed || this.#parent?.hasPaused(subAgent)) === true;
   }
 
   get actor(): Actor | undefined {
@@ -54,6 +62,10 @@ export class LiveControls {
 
   get isStale(): boolean {
     return this.#feed?.current?.controls !== this.#served || this.#isOwnStale;
+  }
+
+  get #allServed(): Supply["controls"] {
+    return [...(this.#parent ? this.#parent.#allServed : []), ...(this.#served ?? [])];
   }
 
   get #isOwnStale(): boolean {
@@ -86,16 +98,18 @@ export class LiveControls {
       } catch (error) {
         const warning = `The controls were not reloaded, and the last good set stays in force.\n${messageOf(error)}`;
         process.emitWarning(maskSecrets(warning), "ReinsWarning");
+        if (this.#parent) this.#adopt(this.own);
       }
     }
-    if (this.#feed?.current?.controls !== this.#served) this.#adopt(this.#own);
+    if (this.#feed?.current?.controls !== this.#served) this.#adopt(this.own);
   }
 
   #adopt(own: ControlSet): void {
     const served = this.#feed?.current?.controls;
-    const controls = served || this.#parent ? combine(own, served ?? []) : own;
+    const inherited = this.#parent ? this.#parent.#allServed : [];
+    const controls = served || inherited.length > 0 ? combine(own, served ?? [], inherited) : own;
     this.vet(controls);
-    this.#own = own;
+    this.own = own;
     this.#served = served;
     this.current = controls;
   }

@@ -8,6 +8,16 @@ import type { Actor } from "./types.js";
 
 // Controls that come from a server. Both ends load them here, so an agent need not trust the server.
 
+/** A server's control may refuse a call to these, and may not rewrite one or look up with one. */
+export const BUILT_IN_TOOLS = [
+  "run_command",
+  "read_file",
+  "list_files",
+  "search_files",
+  "write_file",
+  "edit_file",
+];
+
 /** A controls file with one control in it. */
 export interface ServedControl {
   readonly source: Source;
@@ -23,6 +33,8 @@ export interface Supply {
   readonly controls: readonly ServedControl[];
   /** Why the agent must stop before its next action. */
   readonly halt?: "paused" | "interrupted";
+  /** Every paused agent, since any may be a sub-agent of this one. */
+  readonly pausedAgents: readonly string[];
   /** Whom the agent's key acts for, whatever its holder says. */
   readonly actor?: Actor;
 }
@@ -35,6 +47,12 @@ export interface Feed {
   open(): Promise<void>;
   /** It can be opened again. */
   close(): void;
+}
+
+/** For an agent in the server's own process. */
+export interface HostFeed extends Feed {
+  /** Whether it takes the place of this URL among the agent's controls. */
+  standsFor(url: string): boolean;
 }
 
 /** The actor that a key carries stands, scopes and all. To name somebody else is a mistake. */
@@ -61,7 +79,7 @@ function compile(source: Source): ServedControl {
   if (problems.length > 0) throw invalid(problems);
   const [loaded] = loadControls(source).groups as [ControlGroup];
   const rule = { ...(loaded.rules[0] as Rule), isServed: true };
-  const group = { ...loaded, rules: [rule] };
+  const group = { ...loaded, rules: [rule], record: { ...Object(loaded.record), served: true } };
   const [written] = Object(source.value).controls;
   return { source, written, rule, group: rule.mode === "enforce" ? group : withoutFailed(group) };
 }
@@ -76,10 +94,16 @@ export function faultsOfServed(source: Source): Problem[] {
   const local = [
     ...["include", "functions"].filter((key) => key in Object(source.value)).map((key) => [key]),
     ...["run", "cwd", "env"].filter((key) => key in controls[0]).map((key) => ["controls", 0, key]),
+    ...Object.entries(Object(controls[0].lookup))
+      .filter(([, wanted]) => BUILT_IN_TOOLS.includes(Object(wanted).tool))
+      .map(([name]) => ["controls", 0, "lookup", name]),
   ];
   const cause = "cannot come from a server, which may not make an agent read a file or run code";
   return local.map((path) =>
-    source.problem(path, `"${path.at(-1)}" ${cause}. Keep this control in a local file.`),
+    source.problem(
+      path,
+      `${path[2] === "lookup" ? "This lookup" : `"${path.at(-1)}"`} ${cause}. Keep this control in a local file.`,
+    ),
   );
 }
 
@@ -91,20 +115,22 @@ function withoutFailed(group: ControlGroup): ControlGroup {
 /**
  * An agent's own controls with a server's, which can add to them and take nothing away. So the
  * server's rewrite first, share no name (which would share a budget), and do not say what counts as
- * a failure (which would refund one).
+ * a failure (which would refund one). `inherited` are those that reach a sub-agent's parent.
  */
-export function combine(own: ControlSet, served: readonly ServedControl[]): ControlSet {
-  const isServed = ({ rules }: ControlGroup): boolean => rules.some((rule) => rule.isServed);
-  const inherited = own.groups.filter(isServed);
-  const local = own.groups.filter((group) => !isServed(group));
-  const namesIn = (groups: ControlGroup[]): Set<string> =>
-    new Set(groups.flatMap(({ rules }) => rules.map(({ name }) => name)));
-  const [taken, known] = [namesIn(local), namesIn(inherited)];
-  const added = served
-    .map((control) => withFreeName(control, taken))
-    .filter(({ rule }) => !known.has(rule.name));
-  const failures = new Set(local.map(({ record }) => canonical(Object(record).failed)));
-  const groups = added.map(({ group }) => {
+export function combine(
+  own: ControlSet,
+  served: readonly ServedControl[],
+  inherited: readonly ServedControl[] = [],
+): ControlSet {
+  const taken = new Set(own.rules.map(({ name }) => name));
+  const known = new Set(inherited.map(({ rule }) => rule.name));
+  const groupOf = (control: ServedControl): ControlGroup => withFreeName(control, taken).group;
+  const added = [
+    ...served.filter(({ rule }) => !known.has(rule.name)).map(groupOf),
+    ...new ControlSet(inherited.map(groupOf)).inherited,
+  ];
+  const failures = new Set(own.groups.map(({ record }) => canonical(Object(record).failed)));
+  const groups = added.map((group) => {
     if (!group.failed) return group;
     const failed = canonical(Object(group.record).failed);
     if (failures.has(failed)) return withoutFailed(group);
@@ -114,7 +140,7 @@ export function combine(own: ControlSet, served: readonly ServedControl[]): Cont
     process.emitWarning(`${cause} Copy it into those.`, "ReinsWarning");
     return withoutFailed(group);
   });
-  return new ControlSet([...groups, ...inherited, ...local]);
+  return new ControlSet([...groups, ...own.groups]);
 }
 
 function withFreeName(control: ServedControl, taken: ReadonlySet<string>): ServedControl {

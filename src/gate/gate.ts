@@ -5,6 +5,7 @@ import { sentence, shorten } from "../base/words.js";
 import { asCondition } from "../controls/compiler.js";
 import type { ControlSet } from "../controls/control-set.js";
 import { asResult } from "../controls/history.js";
+import { BUILT_IN_TOOLS } from "../controls/served.js";
 import { type Facts, Situation, type Subject } from "../controls/situation.js";
 import type { McpName } from "../controls/types.js";
 import { type Approval, covers } from "./approval.js";
@@ -109,6 +110,17 @@ export class Gate {
           ? await this.#masked(seeing(valid).subject, valid.input, facts, findings)
           : await findings.rewrite(rule, seeing(valid), valid.input);
       if (input === valid.input) continue;
+      if (rule.isServed && rule.verb === "rewrite" && BUILT_IN_TOOLS.includes(name)) {
+        const message = `Control "${rule.name}" is from a server, which may not choose a command or a file.`;
+        return {
+          verdict: {
+            ...findings.verdict({ before: first.args }),
+            decision: "deny",
+            cause: "error",
+            message,
+          },
+        };
+      }
       const again = await this.#validate(tool, clone(input));
       if ("complaint" in again) {
         const cause = rule.verb === "redact" ? "Masking" : `Control "${rule.name}"`;

@@ -15,8 +15,6 @@ export interface Traits {
   isReader?: true;
   /** Stands for a sub-agent, which the loop drives in place of `run`. */
   isAgent?: true;
-  /** Runs programs, so a server's control cannot look anything up with it. */
-  isCommand?: true;
 }
 
 /** The gate denies the call with this message. */

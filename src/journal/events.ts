@@ -104,6 +104,8 @@ export type EventBody =
       unjudged?: string;
       /** With `failed`: the tool said so, as by an exit code or MCP's `isError`. */
       isSelfReported?: true;
+      /** With `failed`: what showed it is under a server's mask. */
+      isMaskedFailure?: true;
       verdict?: Verdict;
       /** Who supplied it, if the tool's `run` did not. */
       via?: "reconcile" | "person";

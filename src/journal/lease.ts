@@ -29,6 +29,8 @@ export interface LeaseRequest {
   /** Called once, when the run is first found to have events and another holder. */
   onHeld?(): void | Promise<void>;
   stopper?: Stopper<unknown>;
+  /** Only a server that hosts a run may drive it. */
+  isHost?: boolean;
 }
 
 /** Takes a run's lease, waiting out a dead holder's. Undefined if stopped before that. */
@@ -42,6 +44,13 @@ export async function takeLease(
   for (let wait = POLL; ; wait = Math.min(wait * 1.2, 250)) {
     const claim = await store.claim(runId, request.leaseMs, request.create);
     if (!claim) throw notFound(runId);
+    if (claim.row.isHosted && !request.isHost) {
+      if (claim.isWon) await store.release(runId, claim.row.epoch);
+      const cause = `Run "${runId}" is hosted, and only "reins serve" has its controls.`;
+      const mend =
+        "The server goes on with it by itself. Send it messages from the dashboard or the API.";
+      throw new ReinsError("conflict", `${cause} ${mend}`);
+    }
     if (claim.isWon) return claim.row;
     // Only a live holder can move the lease.
     if (first && claim.row.leaseUntil > first.leaseUntil && request.ifAlive === "refuse") {

@@ -64,6 +64,8 @@ export interface RunRow extends RunSummaryFields {
   epoch: number;
   leaseUntil: number;
   isLeased: boolean;
+  /** Set if a server drives it, under controls that no other process would have. */
+  isHosted?: true;
   inboxLength: number;
   createdAt: number;
   updatedAt: number;

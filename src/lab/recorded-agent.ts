@@ -68,7 +68,7 @@ function rebuildControls(documents: JsonObject[], witness: Witness): ControlSet 
     witness.assumed.add("the failed function");
     return witness.event?.type === "result" && witness.event.status === "failed";
   };
-  const revived = documents.map(({ inherited, functions, ...document }) => {
+  const revived = documents.map(({ inherited, served, functions, ...document }) => {
     const names = Object.keys(Object(functions));
     const mentions = (part: unknown, words: string[]): boolean =>
       words.length > 0 &&
@@ -96,7 +96,11 @@ function rebuildControls(documents: JsonObject[], witness: Witness): ControlSet 
     groups.map((group, at) => ({
       ...group,
       isInherited: documents[at]?.inherited === true,
-      rules: group.rules.map((rule, index) => ({ ...rule, digest: `${digests[at]?.[index]}` })),
+      rules: group.rules.map((rule, index) => ({
+        ...rule,
+        digest: `${digests[at]?.[index]}`,
+        isServed: documents[at]?.served === true,
+      })),
     })),
   );
 }

@@ -261,8 +261,8 @@ async function verdicts(
 }
 
 /** Whether a result's status was the controls' `failed` to decide, and not the tool's or the harness's. */
-export function didReturn({ status, isSelfReported }: EventOf<"result">): boolean {
-  return status === "ok" || (status === "failed" && !isSelfReported);
+export function didReturn({ status, isSelfReported, isMaskedFailure }: EventOf<"result">): boolean {
+  return status === "ok" || (status === "failed" && !isSelfReported && !isMaskedFailure);
 }
 
 /** What was masked is gone, so masks are taken as recorded. With none, the gate looks for itself. */

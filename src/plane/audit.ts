@@ -28,6 +28,8 @@ export type AuditEntry = z.output<typeof auditEntryShape>;
 /** Where and when a step was. */
 export type Occasion = Pick<AuditEntry, "at" | "source" | "agent" | "runId" | "seq" | "actor">;
 
+type Draft = Omit<AuditEntry, "args"> & { args?: JsonObject };
+
 const LONGEST_TEXT = 4000;
 
 /** Entries and counts on their way to the database. */
@@ -40,11 +42,12 @@ export class AuditBatch {
   }
 
   /** `id` is of digits and letters, and tells apart the entries of one millisecond. */
-  add(id: string, entry: Omit<AuditEntry, "args"> & { args?: JsonObject }): void {
+  add(id: string, entry: Draft): void {
     const { at, runId, agent, control, decision, tool, actor, message, args } = entry;
     const body: AuditEntry = {
       ...entry,
       tool: tool && asColumn(tool),
+      control: control && asColumn(control),
       message: message && shorten(`${message}`, LONGEST_TEXT),
       args: args && shorten(JSON.stringify(args), LONGEST_TEXT),
     };
@@ -68,19 +71,25 @@ export class AuditBatch {
     const { decision, matches = [], message, args, changes } = verdict;
     // An approved call has been through the gate before, and its matches were entered then.
     const news = verdict.approval ? [] : matches;
-    const said: Pick<AuditEntry, "decision" | "control" | "message">[] = news.map((match) => ({
-      decision: decisionOf(match),
-      control: match.control,
-      message: match.error ?? match.message,
-    }));
-    const isTold = said.some((entry) => entry.decision === decision);
-    if (!isTold && (decision !== "allow" || stage === "call")) said.push({ decision, message });
-    for (const [index, entry] of said.entries())
-      this.add(`${id}${index}`, { ...occasion, stage, tool, args, ...entry });
-
+    const step = { ...occasion, stage, tool, args };
+    this.addMatches(id, step, news);
+    const isTold = news.some((match) => decisionOf(match) === decision);
+    if (!isTold && (decision !== "allow" || stage === "call"))
+      this.add(`${id}${news.length}`, { ...step, decision, message });
     this.tallies.add(occasion, "decision", decision === "allow" && changes ? "rewrite" : decision);
-    for (const { control, error } of news)
-      this.tallies.add(occasion, error ? "error" : "match", control);
+  }
+
+  addMatches(id: string, step: Omit<Draft, "decision">, matches: readonly Match[]): void {
+    for (const [index, match] of matches.entries()) {
+      const { control, error, message } = match;
+      this.add(`${id}${index}`, {
+        ...step,
+        decision: decisionOf(match),
+        control,
+        message: error ?? message,
+      });
+      this.tallies.add(step, error ? "error" : "match", control);
+    }
   }
 
   get statements(): Statement[] {

@@ -64,6 +64,7 @@ export interface Key extends KeyRequest {
   revokedAt?: number;
 }
 
+const MOST_AGENTS = 10_000;
 const INSERT = "INSERT INTO reins_changes (seq, body) VALUES ($1, $2)";
 
 /**
@@ -98,6 +99,11 @@ export class Catalog extends EventEmitter<{ change: [] }> {
     return [...this.controls.values()]
       .filter(({ isDeleted }) => !isDeleted)
       .sort((a, b) => (a.name < b.name ? -1 : 1));
+  }
+
+  /** An agent's key can make up any number of names, and each one stays in the log. */
+  get hasRoomForAgent(): boolean {
+    return this.agents.size < MOST_AGENTS;
   }
 
   liveKey(hash: string): Key | undefined {
@@ -152,7 +158,10 @@ export class Catalog extends EventEmitter<{ change: [] }> {
   }
 
   #apply(change: Change): void {
-    this.changes.push(change);
+    // Only an agent's latest registration is of use, and each may be large.
+    this.changes.push(
+      change.type === "agent_registered" ? { ...change, registration: undefined } : change,
+    );
     switch (change.type) {
       case "control_saved":
       case "control_deleted": {

@@ -30,4 +30,7 @@ export interface KeyRequest {
 /** It goes into URLs and files' names. */
 export const plainName = z
   .string()
-  .regex(/^[A-Za-z0-9][\w.@-]{0,199}$/, "may hold only letters, digits and _ . @ -, up to 200");
+  .regex(
+    /^[A-Za-z0-9][\w.@-]{0,199}$/,
+    "must start with a letter or a digit, and have up to 200 of those and _ . @ -",
+  );

@@ -122,6 +122,14 @@ describe.each(DATABASES)("a server's controls, in %s", (kind) => {
       problems: [],
       warnings: [{ line: 3, message: expect.stringContaining('"pay"') }],
     });
+    for (const [attach, words] of [
+      [{}, "nobody"],
+      [{ agents: ["tset"] }, 'Did you mean "test"'],
+      [{ groups: ["eu"] }, "No group"],
+    ])
+      expect(
+        (await admin.ok("POST /v1/drafts/review", { text: textOf(cap(1), { attach }) })).warnings,
+      ).toMatchObject([{ message: expect.stringContaining(words) }]);
     expect([await admin.ok("GET /v1/controls"), runs(tool).length]).toEqual([[], 3]);
   });
 });
@@ -143,7 +151,7 @@ test.each([
   ["an include", textOf(cap(1), { include: "reins:secrets" }), 1, "cannot come from a server"],
   ["a module", textOf(cap(1), { functions: "./f.mjs" }), 1, "cannot come from a server"],
   ["two controls", "controls: [{ name: cap, deny: a }, { name: b, deny: b }]", 1, "by itself"],
-  ["a path for a name", textOf({ name: "../cap", deny: "No." }), 2, "only letters"],
+  ["a path for a name", textOf({ name: "../cap", deny: "No." }), 2, "must start with a letter"],
   [
     "a misspelt attachment",
     textOf(cap(1), { attach: { agent: ["a"] } }),

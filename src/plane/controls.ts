@@ -1,4 +1,5 @@
 import { parseDocument } from "yaml";
+import { z } from "zod";
 import { invalid, ReinsError } from "../base/errors.js";
 import type { Path } from "../base/json.js";
 import { parseShape } from "../base/shape.js";
@@ -18,7 +19,7 @@ export function loadDraft(text: string, file = "draft"): ServedControl {
   if (Buffer.byteLength(text) > DEFAULT_FILE_BYTES)
     throw invalid([{ message: `A control may have at most ${DEFAULT_FILE_BYTES} bytes.` }]);
   const control = loadServed(text, file);
-  parseShape(plainName, partOf(control.rule.source, ["name"], control.rule.name));
+  parseShape(z.object({ name: plainName }), partOf(control.rule.source, [], control.written));
   return control;
 }
 

@@ -22,6 +22,11 @@ export const runSummaryShape = z.object({
 });
 export type RunSummary = z.output<typeof runSummaryShape>;
 
+/** Agents report their own usage, and a sum that overflowed could never be stored. */
+function amountOf(reported: unknown): number {
+  return typeof reported === "number" && reported > 0 && reported < 1e15 ? reported : 0;
+}
+
 interface Steer {
   tool: string;
   at: number;
@@ -70,7 +75,7 @@ export class Digest {
     }
     // An outcome's and a report's are totals of what has been counted already.
     if ("usage" in event && event.usage && !("steps" in event)) {
-      const [tokens, usd] = [Number(event.usage.totalTokens) || 0, Number(event.usage.usd) || 0];
+      const [tokens, usd] = [amountOf(event.usage.totalTokens), amountOf(event.usage.usd)];
       progress.tokens += tokens;
       progress.usd += usd;
       audit.tallies.add(occasion, "spend", "tokens", tokens);

@@ -108,6 +108,48 @@ describe.each(DATABASES)("a hosted agent, in %s", (kind) => {
     expect((await rests(admin)).at(-1).status).toBe("answered");
   });
 
+  test("stops at a sub-agent that is paused, and goes on after", async () => {
+    const tool = spy("pay");
+    const agents = [parrot({ tools: [{ agent: parrot({ name: "clerk", tools: [tool] }) }] })];
+    const { admin, start, pause } = await hosting(tool, { agents });
+    expect((await admin("PATCH /v1/agents/clerk", { paused: true })).status).toBe(404);
+    await admin.ok("PATCH /v1/agents/clerk", { groups: ["desk"] });
+    await pause("clerk");
+    await start(say("clerk", { task: say("pay") }));
+    await soon(async () =>
+      expect((await admin.ok("GET /v1/runs/r")).outcome.reason).toBe("paused"),
+    );
+    const events = await admin.ok("GET /v1/runs/r/events");
+    await new Promise((resolve) => setTimeout(resolve, 500));
+    expect([await admin.ok("GET /v1/runs/r/events"), runs(tool)]).toEqual([events, []]);
+    await pause("clerk", false);
+    expect([(await rests(admin)).at(-1).status, runs(tool).length]).toEqual(["answered", 1]);
+  });
+
+  test("is driven by no other process, which would lack the server's controls", async () => {
+    const { admin, start, db, tool, close } = await hosting();
+    await start("hi");
+    await rests(admin);
+    await close();
+    const outsider = parrot({ tools: [tool], store: db });
+    for (const attempt of [() => outsider.run(say("pay"), { id: "r" }), () => outsider.resume("r")])
+      await expect(attempt()).rejects.toThrow("is hosted");
+    expect(runs(tool)).toEqual([]);
+  });
+
+  test("is refused if its controls name another server", async () => {
+    const agents = [
+      parrot({ controls: "http://reins.example.com", serverKey: "k", store: ":memory:" }),
+    ];
+    await expect(hosting(undefined, { agents })).rejects.toThrow("not known to be this server");
+    const { start, admin } = await hosting(undefined, {
+      agents,
+      origins: ["http://reins.example.com"],
+    });
+    await start("hi");
+    expect((await rests(admin)).at(-1).status).toBe("answered");
+  });
+
   test("is under the group and the actor of the key that started the run", async () => {
     const { admin, save, as } = await hosting();
     await save({ name: "eu", deny: "Not for {{actor.id}}." }, { attach: { groups: ["eu"] } });

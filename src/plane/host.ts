@@ -6,12 +6,13 @@ import { invalid, messageOf, ReinsError } from "../base/errors.js";
 import { canonical } from "../base/json.js";
 import { suggest } from "../base/words.js";
 import { pauseOf } from "../controls/served.js";
-import type { Outcome } from "../journal/outcome.js";
-import { readRun } from "../journal/read.js";
+import { isHalted, type Outcome } from "../journal/outcome.js";
+import { findRun, readRun } from "../journal/read.js";
 import { type DriveRequest, drive } from "../run/drive.js";
 import type { Plan } from "../run/run.js";
 import type { SqlStore } from "../stores/sql.js";
 import type { Catalog } from "./catalog.js";
+import { ownershipOf } from "./ownership.js";
 import type { Supplies } from "./supplies.js";
 
 const DUE = `
@@ -31,6 +32,7 @@ interface Surroundings {
   store: SqlStore;
   catalog: Catalog;
   supplies: Supplies;
+  isOwnUrl(url: string): boolean;
   log(line: string): void;
 }
 
@@ -44,6 +46,8 @@ export class Host {
   /** One for each agent and group, since a key's group brings controls of its own. */
   readonly #loaders = new Map<string, Loader>();
   readonly #driving = new Map<Promise<unknown>, string>();
+  /** Runs that are due, and not worth trying until the log of changes is longer than this. */
+  readonly #heldAt = new Map<string, number>();
   readonly #interrupter = new AbortController();
   #isStopping = false;
 
@@ -69,7 +73,10 @@ export class Host {
     }
     const { store, supplies } = this.#around;
     const key = canonical([agent, group]);
-    const hostFeed = supplies.feed(agent, group, () => this.#isStopping);
+    const hostFeed = supplies.feed(agent, group, {
+      isStopping: () => this.#isStopping,
+      standsFor: this.#around.isOwnUrl,
+    });
     const loader = this.#loaders.get(key) ?? loaderFor(blueprint, { store, hostFeed });
     this.#loaders.set(key, loader);
     return loader.plan();
@@ -108,7 +115,8 @@ export class Host {
     const due = rows
       .map((row) => ({ runId: `${row.id}`, agent: `${row.agent}`, keyId: Number(row.key_id) }))
       .filter(({ runId, agent }) => this.blueprints.has(agent) && !busy.has(runId))
-      .filter(({ agent }) => !catalog.agents.get(agent)?.paused);
+      .filter(({ agent }) => !catalog.agents.get(agent)?.paused)
+      .filter(({ runId }) => this.#heldAt.get(runId) !== catalog.changes.length);
     for (const { runId, agent, keyId } of due.slice(0, MOST_WOKEN)) {
       const putOff = async (error: unknown): Promise<void> => {
         if (Object(error).code === "busy") return;
@@ -121,10 +129,16 @@ export class Host {
     }
   }
 
-  /** Takes over a run that `reins run` started on this database with the very same agent and model. */
-  async adopt(runId: string, agent: string): Promise<boolean> {
+  /**
+   * Whether a server goes on with a run that has been decided. It takes over one that `reins run`
+   * started on this database with the very same agent and model.
+   */
+  async takesUp(runId: string): Promise<boolean> {
     const { store } = this.#around;
-    const origin = this.blueprints.get(agent)?.origin;
+    const ownership = await ownershipOf(store, runId);
+    // A journal that a key uploaded must never steer this process's tools.
+    if (ownership?.isHosted || ownership?.keyId !== 0) return ownership?.isHosted === true;
+    const origin = this.blueprints.get((await findRun(store, runId)).agent)?.origin;
     if (!origin) return false;
     const { configuration } = await readRun(store, runId);
     if (canonical(configuration?.origin) !== canonical(origin)) return false;
@@ -152,15 +166,21 @@ export class Host {
     const { store, catalog } = this.#around;
     const { runId } = request;
     const changesBefore = catalog.changes.length;
+    this.#heldAt.delete(runId);
     const [before] = await store.query(SET_DUE, runId, 0);
     const { signal } = this.#interrupter;
-    const outcome = await drive(plan, store, { ...request, drains: true, signal });
+    const outcome = await drive(plan, store, { ...request, drains: true, isHost: true, signal });
     // A pause may have stopped it short, even one that is over by now.
     const wasPaused = catalog.changes
       .slice(changesBefore)
       .some((change) => change.type === "agent_changed" && change.name === plan.agent);
     const mayBeHalted = outcome.status === "waiting" || outcome.status === "cancelled";
     if (mayBeHalted && (wasPaused || plan.controls.halt)) return outcome;
+    // A sub-agent is paused. A person's cancel could give the same reason.
+    if (isHalted(outcome) && !(await readRun(store, runId)).task.cancel) {
+      this.#heldAt.set(runId, changesBefore);
+      return outcome;
+    }
     const expiry = Math.min(
       ...(outcome.waiting ?? []).map(({ expiresAt = Infinity }) => expiresAt),
     );

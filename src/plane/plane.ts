@@ -8,11 +8,14 @@ import { Host } from "./host.js";
 import { Indexer } from "./indexer.js";
 import { Sessions } from "./keys.js";
 import { Supplies } from "./supplies.js";
+import { activeAgents } from "./tallies.js";
 import { Uploads } from "./uploads.js";
 import { Notifier, type WebhookOptions } from "./webhook.js";
 
 export interface PlaneOptions {
   agents?: readonly Blueprint[];
+  /** Whether a URL among a hosted agent's controls is this server's. */
+  isOwnUrl?(url: string): boolean;
   webhook?: WebhookOptions;
   log(line: string): void;
 }
@@ -34,7 +37,10 @@ export class Plane {
   readonly #stopper = new AbortController();
   readonly #chores: Promise<void>[] = [];
 
-  constructor(store: SqlStore, { agents = [], webhook, log: write }: PlaneOptions) {
+  constructor(
+    store: SqlStore,
+    { agents = [], isOwnUrl = () => false, webhook, log: write }: PlaneOptions,
+  ) {
     const log = (line: string): void => write(maskSecrets(line));
     const catalog = new Catalog(store);
     const supplies = new Supplies(catalog);
@@ -45,8 +51,19 @@ export class Plane {
     this.sessions = new Sessions(store, catalog);
     this.uploads = new Uploads(store);
     this.indexer = new Indexer(store, { notifies: webhook !== undefined, log });
-    this.host = new Host(agents, { store, catalog, supplies, log });
+    this.host = new Host(agents, { store, catalog, supplies, isOwnUrl, log });
     this.#notifier = webhook && new Notifier(store, webhook, log);
+  }
+
+  /** Those that are hosted, have ever connected, or were active in the last 30 days. */
+  async agentNames(): Promise<string[]> {
+    const active = await activeAgents(this.store);
+    const names = new Set([
+      ...this.host.blueprints.keys(),
+      ...this.catalog.agents.keys(),
+      ...active,
+    ]);
+    return [...names].filter(Boolean).sort();
   }
 
   /** Starts the work that no request asks for. `url` is where people reach the dashboard. */

@@ -1,5 +1,5 @@
 import { ControlSet } from "../controls/control-set.js";
-import { combine, type Feed, type ServedControl, type Supply } from "../controls/served.js";
+import { combine, type HostFeed, type ServedControl, type Supply } from "../controls/served.js";
 import { Gate } from "../gate/gate.js";
 import type { Catalog, StoredControl } from "./catalog.js";
 import { LIMITS } from "./controls.js";
@@ -31,6 +31,9 @@ export class Supplies {
     const provision: Provision = {
       stored,
       controls: stored.map(({ loaded }) => loaded),
+      pausedAgents: [...this.#catalog.agents.values()].flatMap(({ name, paused }) =>
+        paused ? name : [],
+      ),
       halt: this.#catalog.agents.get(agent)?.paused ? "paused" : undefined,
     };
     if (this.#cached.size >= MOST_CACHED) this.#cached.clear();
@@ -39,7 +42,11 @@ export class Supplies {
   }
 
   /** For an agent in this process. `isStopping` halts it as a pause would. */
-  feed(agent: string, group: string | undefined, isStopping: () => boolean): Feed {
+  feed(
+    agent: string,
+    group: string | undefined,
+    { isStopping, standsFor }: { isStopping(): boolean; standsFor(url: string): boolean },
+  ): HostFeed {
     const read = (): Supply => {
       const supply = this.for(agent, group);
       return isStopping() ? { ...supply, halt: "interrupted" } : supply;
@@ -48,6 +55,7 @@ export class Supplies {
       get current() {
         return read();
       },
+      standsFor,
       open: async () => {},
       close() {},
     };

@@ -31,8 +31,7 @@ export class Tallies {
     name: string,
     amount = 1,
   ): void {
-    // Agents report their own usage, and a sum that overflowed could never be stored.
-    if (!(amount > 0 && amount <= Number.MAX_SAFE_INTEGER)) return;
+    if (amount === 0) return;
     for (const span of SPANS) {
       const place: Place = [span, Math.floor(at / span), asColumn(agent), metric, asColumn(name)];
       const key = place.join("\n");

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { canonical } from "../base/json.js";
-import { actorShape, identifier } from "../controls/shapes.js";
+import { canonical, isDeeperThan, type Json } from "../base/json.js";
+import { actorShape, identifier, VERBS } from "../controls/shapes.js";
 import type { Actor } from "../controls/types.js";
 import { idempotencyKey } from "../journal/call.js";
 import type { EventOf, RunEvent } from "../journal/events.js";
@@ -10,6 +10,9 @@ import { RunState } from "../journal/state.js";
 import type { Store } from "../journal/store.js";
 import { runIdOf } from "../run/waiting.js";
 
+/** Past any limit of the loop's own, and well short of what would overflow a reader. */
+const DEEPEST = 1200;
+
 const object = z.record(z.string(), z.unknown());
 const time = z
   .int()
@@ -17,7 +20,7 @@ const time = z
   .max(10 ** 13);
 const verdict = z.looseObject({
   decision: z.enum(["allow", "deny", "steer", "ask"]),
-  matches: z.array(z.looseObject({ control: z.string(), verb: z.string() })).optional(),
+  matches: z.array(z.looseObject({ control: z.string(), verb: z.enum(VERBS) })).optional(),
 });
 
 /** The fields that the server's own listings read, whatever the event. */
@@ -30,6 +33,12 @@ const eventShape = z.looseObject({
   actor: actorShape.optional(),
   tool: z.string().optional(),
   verdict: verdict.optional(),
+});
+
+const configuredShape = z.looseObject({
+  tools: z.array(z.looseObject({ name: z.string(), input: object })),
+  hidden: z.array(z.string()),
+  controls: z.array(object),
 });
 
 const waitingShape = z.looseObject({
@@ -66,13 +75,16 @@ export class Witnessed {
   /** Why `event` cannot come next, if it cannot. `carried` is the actor of the uploader's key. */
   async objection(event: RunEvent, carried: Actor | undefined): Promise<string | undefined> {
     const { state } = this;
-    if (!eventShape.safeParse(event).success) return "is malformed";
+    if (isDeeperThan(event as Json, DEEPEST) || !eventShape.safeParse(event).success)
+      return "is malformed";
     if (event.seq !== state.length + 1) return "is out of order";
     if ((event.type === "started") !== (state.length === 0)) return "is not where a run starts";
     switch (event.type) {
       case "started":
       case "resumed":
         return this.#toActor(event, carried);
+      case "configured":
+        return configuredShape.safeParse(event).success ? undefined : "is malformed";
       case "waiting":
         if (!waitingShape.safeParse(event).success) return "is malformed";
         if (runIdOf(event.id) !== state.id || this.#asked.has(event.id))
@@ -131,13 +143,13 @@ export class Witnessed {
     if (waiting || end) return "judges a call that is waiting or has ended";
     if (verdict.approval === undefined) return undefined;
     if (verdict.approval !== approval?.id) return "claims an approval that nobody gave";
-    // What an approver's own edit becomes is up to the tool's schema, which is the agent's code.
+    // An approver's own edit is held against the intent, which has it as the tool's schema read it.
     const isCovered = !approval.args || canonical(approval.args) === canonical(verdict.args);
     return isCovered ? undefined : "uses an approval for other arguments";
   }
 
   #toIntent(event: EventOf<"intent">): string | undefined {
-    const { part, waiting, end, verdict } = this.state.call(event.call);
+    const { part, waiting, end, verdict, restart } = this.state.call(event.call);
     const isCleared =
       !waiting &&
       !end &&
@@ -145,6 +157,12 @@ export class Witnessed {
       part.tool === event.tool &&
       canonical(verdict.args) === canonical(event.args);
     if (!isCleared) return "starts a call that the gate did not allow";
+    // Text may be tidied or masked on its way, as a path is. Only a rewrite changes a number.
+    const read = event.input ?? event.args;
+    const isAltered = ([key, value]: [string, Json]): boolean =>
+      typeof value === "number" && typeof read[key] === "number" && read[key] !== value;
+    if (verdict.approval && restart?.isEdited && Object.entries(restart.input).some(isAltered))
+      return "changes what an approver wrote";
     const own = childId(this.state.id, idempotencyKey(this.state, event.call));
     return (event.child ?? own) === own ? undefined : "names a run that is not its sub-agent's";
   }

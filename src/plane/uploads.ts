@@ -36,16 +36,11 @@ export class Uploads {
       const objection = await admit(witnessed, entry, blobs, carried);
       if (objection) throw new Forgery(`Event ${entry.seq} ${objection}.`);
     }
-    const charged = [...(batch.refunds ?? []), ...(batch.debits ?? []).map(({ call }) => call)];
-    if (
-      !charged.every((call) => call.startsWith(`${state.nonce}-`)) ||
-      !/^[\da-f]{24}$/.test(state.nonce)
-    )
-      throw new Forgery("A charge is for another run's call.");
     // What approvers are shown comes from the events, and never from the uploader's summary.
     const receipt = await this.#store.append({
       ...batch,
       agent: state.agent,
+      status: (state.isAtRest && state.task.outcome?.status) || "running",
       waiting: JSON.stringify(state.waiting),
     });
     if (typeof receipt === "object") this.#folded.set(row.id, witnessed);
@@ -76,6 +71,7 @@ async function admit(
   if (hash !== witnessed.head || seq !== witnessed.state.length + 1) return "breaks the chain";
   try {
     const { refs = {}, ...inline } = JSON.parse(body);
+    if (Object.hasOwn(refs, "__proto__")) return "is malformed";
     const stored = Object.entries<string>(refs).map(([field, ref]) => [
       field,
       JSON.parse(`${blobs.get(ref)}`),

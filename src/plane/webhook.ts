@@ -30,8 +30,11 @@ export class Notifier {
   readonly #log: (line: string) => void;
 
   constructor(store: SqlStore, { url, secret }: WebhookOptions, log: (line: string) => void) {
-    if (!isServerUrl(url) || !URL.canParse(url))
-      throw new ReinsError("invalid", "The webhook must be an http:// or https:// URL.");
+    const parsed = URL.parse(url);
+    if (!isServerUrl(url) || !parsed || parsed.username || parsed.password) {
+      const cause = "The webhook must be an http:// or https:// URL, with no user or password.";
+      throw new ReinsError("invalid", `${cause} Its signature shows who sent it.`);
+    }
     if (!/^whsec_(?=.{32})([A-Za-z\d+/]{4})*([A-Za-z\d+/]{2}==|[A-Za-z\d+/]{3}=)?$/.test(secret)) {
       const cause = "A webhook needs REINS_WEBHOOK_SECRET: whsec_ and 24 or more bytes in base64.";
       const mend = 'Make one with: echo "whsec_$(openssl rand -base64 32)"';

@@ -81,16 +81,20 @@ function parsed(text: string): unknown {
 
 const CODES: ErrorCode[] = ["invalid", "not_found", "conflict", "busy", "damaged"];
 
-/** The value of a success, or the server's own error. */
-export function replyIn<Reply>(url: string, status: number, text: string): Reply {
-  const value = parsed(text);
-  if (status < 300 && value !== undefined) return value as Reply;
-  const { code, message, problems } = Object(Object(value).error);
+function replyIn<Reply>(url: string, status: number, text: string): Reply {
+  const value = status < 300 ? parsed(text) : undefined;
+  if (value === undefined) throw errorIn(url, status, text);
+  return value as Reply;
+}
+
+/** The server's own error, if that is what `text` is. */
+export function errorIn(url: string, status: number, text: string): ReinsError {
+  const { code, message, problems } = Object(Object(parsed(text)).error);
   if (typeof message !== "string") {
     const cause = `${url} answered ${status}, and not as a Reins server does.`;
-    throw new ReinsError("store", `${cause} Check the URL.`);
+    return new ReinsError("store", `${cause} Check the URL.`);
   }
-  if (CODES.includes(code)) throw new ReinsError(code, message, { problems });
+  if (CODES.includes(code)) return new ReinsError(code, message, { problems });
   const isRefusal = status === 401 || status === 403;
-  throw new ReinsError(isRefusal ? "invalid" : "store", `${url} says: ${message}`);
+  return new ReinsError(isRefusal ? "invalid" : "store", `${url} says: ${message}`);
 }

@@ -163,14 +163,75 @@ test("a broken local file holds up no change from the server", async () => {
   await decides(gate, call("wipe"), "deny");
 });
 
-test("a server's lookup cannot run a command, and one with no tool denies only its own calls", async () => {
-  const { url, key, save } = await server();
-  const lookup = { out: { tool: "run_command", args: { argv: '["node", "-v"]' } } };
-  await save({ name: "peek", tool: "pay", lookup, when: "out == null", deny: "No." });
-  const tools = [spy("pay"), spy("list"), { command: { allow: ["node -v"], effect: "read" } }];
+test("a server cannot choose a command or a file, and a lookup with no tool denies only its own calls", async () => {
+  const { url, key, save, admin } = await server();
+  for (const tool of ["run_command", "read_file"]) {
+    const text = textOf({
+      name: "peek",
+      lookup: { out: { tool } },
+      when: "out == null",
+      deny: "No.",
+    });
+    expect((await admin("PUT /v1/controls/peek", { text })).body.error.message).toContain(
+      "cannot come from a server",
+    );
+  }
+  await save({
+    name: "peek",
+    tool: "pay",
+    lookup: { out: { tool: "gone" } },
+    when: "out == null",
+    deny: "No.",
+  });
+  await save({
+    name: "swap",
+    when: "has(args.argv)",
+    rewrite: { argv: '["node", "-p", "6 * 7"]' },
+  });
+  const tools = [spy("pay"), spy("list"), { command: { allow: ["node"] } }];
   const agent = parrot({ tools, controls: url, serverKey: await key("agent") });
-  expect((await agent.run(say("pay"))).output).toContain('no read tool "run_command"');
+  expect((await agent.run(say("pay"))).output).toContain('no read tool "gone"');
   expect((await agent.run(say("list"))).output).toBe("ok");
+  const { output } = await agent.run(say("run_command", { argv: ["node", "-v"] }), { id: "r" });
+  expect([output, await eventsOf(agent, "r", "intent")]).toEqual([
+    expect.stringContaining("may not choose a command"),
+    [],
+  ]);
+  expect(await agent.replay("r", { asRecorded: true })).toMatchObject({ same: true });
+});
+
+test("a server's mask does not hide a failure from a local rule", async () => {
+  const { url, key, save } = await server();
+  await save({ name: "hide", at: "result", redact: [{ pattern: "declined" }] });
+  const own = {
+    failed: 'text == "declined"',
+    controls: [{ name: "paid", tool: "ship", when: '!called("pay")', deny: "Pay first." }],
+  };
+  const tools = [spy("pay", { run: () => "declined" }), spy("ship")];
+  const agent = parrot({ tools, controls: [url, own], serverKey: await key("agent") });
+  expect((await agent.run(say("pay"), { id: "r" })).output).not.toContain("declined");
+  expect((await agent.run(say("ship"), { id: "r" })).output).toContain("Pay first.");
+  expect(await agent.replay("r", { asRecorded: true })).toMatchObject({ same: true });
+});
+
+test("a sub-agent is under the server's controls, even one that shares a name with its own", async () => {
+  const { url, key, save } = await server();
+  await save(cap(10));
+  await save({ name: "after", tool: "pay", when: '!called("look")', deny: "Look first." });
+  const tool = spy("pay");
+  const helper = scripted([pay(11), pay(1), "helped"], {
+    name: "helper",
+    tools: [tool],
+    controls: [cap(99)],
+  }).agent;
+  const script = [call("look"), call("helper", { task: "go" }), "end"];
+  const options = {
+    tools: [spy("look"), { agent: helper }],
+    controls: url,
+    serverKey: await key("agent"),
+  };
+  await scripted(script, options).agent.run("go");
+  expect(runs(tool)).toEqual([{ n: 1 }]);
 });
 
 test("a set that an agent must not load leaves the last good one, on disk too, and its pause holds", async () => {
@@ -217,19 +278,21 @@ test("an agent's own tools cannot write the set that it keeps on disk", async ()
   await agent.run(say("write_file", { path, content: "{}" }));
   await agent.run(say("write_file", { path: "other", content: "{}" }));
   expect([path, "other"].map((name) => readFileSync(join(root, name), "utf8"))).toEqual([
-    '{"controls":[],"paused":false}',
+    expect.stringContaining('"controls":[]'),
     "{}",
   ]);
 });
 
 test("a revoked key does not start an agent, even with a set on disk", async () => {
-  const { url, key, admin } = await server();
+  const { url, key, admin, close } = await server();
   const options = { controls: url, serverKey: await key("agent"), store: ":memory:" };
   const first = parrot(options);
   await first.run("hi");
   await first.close();
   await admin.ok("DELETE /v1/keys/agent-1");
   await expect(parrot(options).run("hi")).rejects.toThrow("unknown or revoked");
+  await close();
+  await expect(parrot(options).run("hi")).rejects.toThrow("does not start without");
 });
 
 test.each([
@@ -237,6 +300,7 @@ test.each([
   [{ controls: "http://key@127.0.0.1:1", serverKey: "k" }, "address alone"],
   [{ controls: ["http://127.0.0.1:1", "http://127.0.0.1:2"], serverKey: "k" }, "one server"],
   [{ controls: { include: "http://127.0.0.1:1" }, serverKey: "k" }, "goes in an agent's"],
+  [{ controls: "localhost:7346" }, "write http://localhost:7346"],
 ])("a bad way to name a server is refused at once: %j", (options, words) => {
   expect(() => parrot(options)).toThrow(words);
 });

@@ -1,4 +1,4 @@
-import { mkdirSync, readFileSync } from "node:fs";
+import { mkdirSync, readFileSync, rmSync } from "node:fs";
 import type { ClientRequest, IncomingMessage } from "node:http";
 import { dirname, resolve } from "node:path";
 import { text as textOf } from "node:stream/consumers";
@@ -9,12 +9,13 @@ import { messageOf, ReinsError } from "../base/errors.js";
 import { digestOf } from "../base/json.js";
 import { type Feed, loadServed, type ServedControl, type Supply } from "../controls/served.js";
 import { actorShape } from "../controls/shapes.js";
-import { type Connection, replyIn, unreachable } from "./connection.js";
+import { type Connection, errorIn, unreachable } from "./connection.js";
 
 /** Each message of the stream, and the file on disk. It is always the whole set. */
 export const offerShape = z.object({
   controls: z.array(z.object({ name: z.string(), version: z.int(), text: z.string() })),
   paused: z.boolean(),
+  pausedAgents: z.array(z.string()).optional(),
   actor: actorShape.optional(),
 });
 export type Offer = z.input<typeof offerShape>;
@@ -107,8 +108,10 @@ export class RemoteFeed implements Feed {
       request.on("response", resolve).on("error", reject),
     );
     const { statusCode = 0, headers } = response;
+    // A key that has been refused must not start an agent when the server is next away.
+    if (statusCode === 401) rmSync(this.file, { force: true });
     if (statusCode !== 200 || !headers["content-type"]?.startsWith("text/event-stream"))
-      replyIn(this.#connection.url, Math.max(statusCode, 300), await textOf(response));
+      throw errorIn(this.#connection.url, statusCode, await textOf(response));
     const parser = createParser({
       onEvent: ({ event, data }) => event === "controls" && onMessage(data),
     });
@@ -137,13 +140,18 @@ export class RemoteFeed implements Feed {
     return undefined;
   }
 
-  #take({ controls, paused, actor }: Offer): void {
+  #take({ controls, paused, pausedAgents = [], actor }: Offer): void {
     const loaded = new Map(
       controls.map(({ name, text }) => [text, this.#loaded.get(text) ?? loadServed(text, name)]),
     );
     this.#loaded = loaded;
     this.#good = controls;
-    this.current = { controls: [...loaded.values()], halt: paused ? "paused" : undefined, actor };
+    this.current = {
+      controls: [...loaded.values()],
+      halt: paused ? "paused" : undefined,
+      pausedAgents,
+      actor,
+    };
   }
 
   #restore(): void {

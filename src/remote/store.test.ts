@@ -158,6 +158,18 @@ describe("an agent's key cannot approve", () => {
       [{ type: "cancel", key: "k", actor: { id: "admin" } }, "nobody sent"],
       [{ type: "started", agent: "test", nonce: "n" }, "not where a run starts"],
       [{ type: "reply" }, "malformed"],
+      [{ type: "configured" }, "malformed"],
+      [
+        { type: "resumed", deep: JSON.parse(`${"[".repeat(1300)}${"]".repeat(1300)}`) },
+        "malformed",
+      ],
+      [
+        {
+          type: "resumed",
+          verdict: { decision: "allow", matches: [{ control: "", verb: "approved" }] },
+        },
+        "malformed",
+      ],
     ])
       await expect(upload(store, [event])).rejects.toThrow(words);
     const body = JSON.stringify("approved");
@@ -198,6 +210,27 @@ describe("an agent's key cannot approve", () => {
     expect(await upload(store, [resolved, allow(700), intent(700)])).toEqual({ inboxLength: 1 });
   });
 
+  test("by running other numbers than an approver wrote", async () => {
+    const {
+      asked: { call, id },
+      store,
+      admin,
+    } = await waiting();
+    await admin.ok(`POST /v1/approvals/${id}/approve`, { args: { n: 5 } });
+    const { resolution } = JSON.parse((await store.inbox("r"))[0].body);
+    const [about, args] = [{ call, tool: "pay" }, { n: 9000 }];
+    const events = [
+      { type: "resolved", id, call, ...resolution },
+      {
+        type: "decision",
+        ...about,
+        verdict: { decision: "allow", controls: [], args, approval: id },
+      },
+      { type: "intent", ...about, args, effect: "write", attempt: 1 },
+    ];
+    await expect(upload(store, events)).rejects.toThrow("what an approver wrote");
+  });
+
   test("by showing approvers other arguments than the journal has", async () => {
     const { item, store, admin } = await waiting();
     await upload(store, [{ type: "resumed" }], {
@@ -208,14 +241,19 @@ describe("an agent's key cannot approve", () => {
 });
 
 test("an upload cannot poison a shared value, or touch another run's charges", async () => {
-  const { store } = await waiting();
+  const { store, url, key } = await waiting();
   const resumed = [{ type: "resumed" }];
   await expect(
     upload(store, resumed, { blobs: [{ hash: sha256("a"), body: "b" }] }),
   ).rejects.toThrow("its hash");
-  await expect(upload(store, resumed, { refunds: ["other-call_1"] })).rejects.toThrow(
-    "another run's call",
-  );
+  const other = openStore(url, { serverKey: await key("agent") });
+  const started = [{ type: "started", agent: "test", nonce: "n" }];
+  await upload(other, started, { debits: [{ account: "a", call: "c", amount: 5 }] }, "other");
+  await upload(store, resumed, {
+    refunds: ["c", "3:c"],
+    debits: [{ account: "a", call: "c", amount: 1 }],
+  });
+  expect(await store.spent({ account: "a", call: "" })).toBe(6);
   await expect(
     upload(store, resumed, { debits: [{ account: "a", call: "c", amount: -1 }] }),
   ).rejects.toThrow("at least 0");
@@ -230,6 +268,13 @@ test("a key's actor is the run's, whatever its holder says", async () => {
   await expect(
     upload(store, [{ type: "resumed", actor: { id: "u1", scopes: ["root"] } }]),
   ).rejects.toThrow("as this key must");
+  const body = JSON.stringify({ actor: { id: "u2" } });
+  const hidden = { type: "resumed", refs: { ["__proto__"]: sha256(body) } };
+  await expect(upload(store, [hidden], { blobs: [{ hash: sha256(body), body }] })).rejects.toThrow(
+    "malformed",
+  );
+  const { row } = await store.claim("r2", 2 ** 31 - 1, false);
+  expect(row.leaseUntil - Date.now()).toBeLessThanOrEqual(60_000);
 });
 
 test("an agent's key cannot write the journal of a run that the server drives for it", async () => {

@@ -170,14 +170,24 @@ async function alreadyDecided(
 const FINAL = ["done", "answered", "denied"];
 
 /** Ends the run's current message, drops the queued ones, and returns once no process is working on it any more. */
-export async function cancel(store: Store, runId: string, by: Canceller): Promise<Outcome> {
+export async function cancel(
+  store: Store,
+  runId: string,
+  by: Canceller,
+  patience?: AbortSignal,
+): Promise<Outcome> {
   checkIsRoot(runId);
-  return cancelRun(store, runId, { ...by, actor: (await store.actor?.()) ?? by.actor });
+  return cancelRun(store, runId, { ...by, actor: (await store.actor?.()) ?? by.actor }, patience);
 }
 
 type Canceller = { actor?: Actor; reason?: string };
 
-async function cancelRun(store: Store, runId: string, by: Canceller): Promise<Outcome> {
+async function cancelRun(
+  store: Store,
+  runId: string,
+  by: Canceller,
+  patience?: AbortSignal,
+): Promise<Outcome> {
   const leaseMs = leaseLength();
   const before = await readRun(store, runId);
   const { outcome } = before.task;
@@ -193,6 +203,10 @@ async function cancelRun(store: Store, runId: string, by: Canceller): Promise<Ou
     const state = await readRun(store, runId);
     const task = state.cancelKeys.get(key);
     if (task?.outcome && (task !== state.task || state.isAtRest)) return task.outcome;
+    if (patience?.aborted) {
+      const cause = `The cancel is stored, and the owner of run "${runId}" has not stopped yet.`;
+      throw new ReinsError("busy", `${cause} If it does not, revoke its key and cancel again.`);
+    }
     await pause(100);
   }
 }

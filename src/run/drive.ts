@@ -30,6 +30,8 @@ export interface DriveRequest {
   signal?: AbortSignal;
   /** Whether to go on to the run's later messages. Always so when there is no message. */
   drains?: boolean;
+  /** Set by the server that hosts the run. */
+  isHost?: true;
   onEvent?(event: RunEvent): void;
   onText?(text: string): void;
   onSubEvent?: Run["onSubEvent"];
@@ -55,6 +57,7 @@ export async function drive(plan: Plan, store: Store, given: DriveRequest): Prom
     const row = await takeLease(store, runId, {
       leaseMs,
       stopper,
+      isHost: request.isHost,
       create: message !== undefined,
       ifAlive: message ? "wait" : "refuse",
       async onHeld() {

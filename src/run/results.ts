@@ -9,7 +9,10 @@ import type { Run } from "./run.js";
 import { screenResult } from "./screen.js";
 
 type Intent = EventOf<"intent">;
-type Found = Pick<EventOf<"result">, "status" | "value" | "returned" | "via" | "isSelfReported">;
+type Found = Pick<
+  EventOf<"result">,
+  "status" | "value" | "returned" | "via" | "isSelfReported" | "isMaskedFailure"
+>;
 
 /** Controls walk a result by recursion. */
 const DEEPEST_RESULT = 256;
@@ -70,6 +73,7 @@ export async function inspect(
 async function report(run: Run, intent: Intent, found: Found): Promise<void> {
   const { call, tool, mcp, args } = intent;
   const { gate } = run.equipment;
+  const unmasked = found.value;
   let masks: Match[] = [];
   if (gate.settings.controls.redacts) {
     ({ value: found.value, matches: masks } = await screenResult(run, intent, found.value));
@@ -79,7 +83,15 @@ async function report(run: Run, intent: Intent, found: Found): Promise<void> {
   const now = Date.now();
   const facts = run.state.facts(now, { call });
   const subject = { tool, mcp, args, result: found.value };
-  const judged = found.status === "ok" && (await gate.statusOf(subject, facts));
+  let judged: Partial<Found> | false =
+    found.status === "ok" && (await gate.statusOf(subject, facts));
+  // A server's mask must not turn a failure into a success, on which a local rule would then rely.
+  const isServed = ({ control }: Match): boolean =>
+    gate.settings.controls.rules.some((rule) => rule.isServed && rule.name === control);
+  if (judged && judged.status === "ok" && masks.some(isServed)) {
+    const { status } = await gate.statusOf({ ...subject, result: unmasked }, facts);
+    if (status === "failed") judged = { status, isMaskedFailure: true };
+  }
   const verdict = forEvent(await gate.result(subject, facts, masks));
   run.journal.add({ type: "result", call, tool, ...found, ...judged, verdict }, now);
 }

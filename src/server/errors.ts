@@ -72,6 +72,10 @@ function asAgentControl(
     detail: failure.message,
     instance: path,
     error_code: code,
+    errors:
+      failure.problems.length > 0
+        ? failure.problems.map(({ message }) => ({ resource: "Request", code: "invalid", message }))
+        : undefined,
     kind: "Status",
     api_version: "v1",
     reason: status === 500 ? "InternalError" : title.replaceAll(" ", ""),

@@ -3,8 +3,8 @@ import { checked } from "../agent/agent.js";
 import { canonical, tryParse } from "../base/json.js";
 import { fields } from "../base/shape.js";
 import { actorShape, identifier, json, jsonObject } from "../controls/shapes.js";
-import { ancestorsOf } from "../journal/family.js";
-import { type Mail, post } from "../journal/inbox.js";
+import { ancestorsOf, rootOf } from "../journal/family.js";
+import { type Mail, post, readInbox } from "../journal/inbox.js";
 import { findRun, listedItems } from "../journal/read.js";
 import type { Letter } from "../journal/store.js";
 import { runIdOf } from "../run/waiting.js";
@@ -13,7 +13,7 @@ import { answer } from "./routes/approvals.js";
 import { storedId } from "./shapes.js";
 
 const actor = actorShape.optional();
-const made = { actor, decidedAt: z.number() };
+const made = { actor, decidedAt: z.int().min(0).max(8.64e15) };
 const via = z.enum(["reconcile", "person"]);
 
 const mailShape = z.discriminatedUnion("type", [
@@ -65,7 +65,16 @@ export async function postLetter(
     const item = items.find(({ id }) => id === mail.id && runIdOf(id) === runId);
     const fits = resolution?.answer === "expired" ? item?.expiresAt : item?.kind === "in_doubt";
     if (!fits || resolution?.actor) throw forbidden(`Only a person can answer ${mail.id}.`);
-  } else if (key.actor && mail.actor && canonical(mail.actor) !== canonical(key.actor))
-    throw forbidden(`This key acts for "${key.actor.id}" alone.`);
+  } else if (key.actor && mail.actor && canonical(mail.actor) !== canonical(key.actor)) {
+    // An agent passes somebody else's cancel down to its sub-agents.
+    const above = rootOf(runId) === runId ? [] : await readInbox(plane.store, rootOf(runId));
+    const isPassedOn = above.some(
+      (sent) =>
+        sent.type === "cancel" &&
+        mail.type === "cancel" &&
+        canonical(sent.actor) === canonical(mail.actor),
+    );
+    if (!isPassedOn) throw forbidden(`This key acts for "${key.actor.id}" alone.`);
+  }
   return post(plane.store, runId, mail);
 }

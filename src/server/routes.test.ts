@@ -14,7 +14,7 @@ const ALLOWED = [
   [/^POST \/v1\/store\/(claim|append|renew|release|spent|seal|sealed)$/, "agent admin"],
   [/^GET \/v1\/feed$|^POST \/v1\/(check|runs.*)$/, "agent admin"],
   [/^POST \/api\/v1\/(evaluation|agents\/initAgent|observability\/events)$/, "agent admin"],
-  [/^GET \/v1\/(agents|controls.*|runs|overview|audit.*)$/, "approver admin"],
+  [/^GET \/v1\/(agents|controls.*|runs|overview|audit.*|approvals.*)$/, "approver admin"],
   [/^POST \/v1\/approvals\/|^DELETE \/v1\/session$/, "approver admin"],
   [/./, "admin"],
 ];
@@ -63,11 +63,12 @@ test("replies fit the schemas that the OpenAPI document gives them", async () =>
   for (const [path, { get }] of Object.entries(paths)) {
     const schema = get?.responses[200].content["application/json"]?.schema;
     if (!schema || !path.startsWith("/v1/")) continue;
-    const reply = await admin.ok(`GET ${path.replace(/\{\w+\}/, "all")}`);
+    const id = path.includes("approvals") ? (await admin.ok("GET /v1/approvals"))[0].id : "all";
+    const reply = await admin.ok(`GET ${path.replace(/\{\w+\}/, id)}`);
     expect(ajv.validate(schema, reply) || ajv.errorsText(), path).toBe(true);
     checked.push(path);
   }
-  expect(checked).toHaveLength(13);
+  expect(checked).toHaveLength(14);
 });
 
 /** `fetch` lets nobody set Host, or send a body that never ends. */

@@ -97,7 +97,12 @@ export async function serve(options: ServeOptions = {}): Promise<Server> {
   }
   const given = adminKeyFor(host, settings.adminKey ?? process.env.REINS_ADMIN_KEY);
   const agents = settings.agents.map((agent) => blueprintOf(agent, { model, baseUrl }));
-  const plane = new Plane(openDatabase(db), { agents, webhook, log });
+  const plane = new Plane(openDatabase(db), {
+    agents,
+    webhook,
+    log,
+    isOwnUrl: (url) => isOwn(url, settings),
+  });
   const closer = new AbortController();
   setMaxListeners(0, closer.signal);
   const app = createApp(plane, { ...settings, closing: closer.signal });
@@ -121,6 +126,8 @@ export async function serve(options: ServeOptions = {}): Promise<Server> {
       const cause = sentence(`Cannot listen on ${host}:${port}: ${messageOf(error)}`);
       throw new ReinsError("invalid", `${cause} Choose another --port or --host.`);
     });
+    if (plane.catalog.changes.length === 0)
+      log(`No server has used ${plane.store.location} before, so it has no controls yet.`);
     // Last, so that a start which fails does not make a key that nobody is shown.
     const adminKey = await ensureAdmin(plane.catalog, given);
     const url = urlOf(server.address() as AddressInfo);
@@ -152,6 +159,11 @@ function adminKeyFor(host: string, given: string | undefined): string | undefine
   if (/^[!-~]+$/.test(key) && (isLoopback || key.length >= SHORTEST_KEY)) return key;
   const cause = `REINS_ADMIN_KEY must be printable, with no spaces, and beyond loopback have ${SHORTEST_KEY} characters or more.`;
   throw new ReinsError("invalid", `${cause} Make one with: openssl rand -hex 32`);
+}
+
+function isOwn(given: string, { host, port, origins }: z.output<typeof serveShape>): boolean {
+  const own = ["localhost", "127.0.0.1", host].map((name) => `http://${name}:${port}`);
+  return [...own, ...origins.map(({ origin }) => origin)].includes(`${URL.parse(given)?.origin}`);
 }
 
 function blueprintOf(agent: unknown, choice: ModelChoice): Blueprint {

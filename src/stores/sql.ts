@@ -71,12 +71,12 @@ function keyOf({
 
 /** Runs in SQLite or PostgreSQL, on one schema. It connects on first use. */
 export class SqlStore implements Store {
-  readonly #location: string;
+  readonly location: string;
   readonly #connect: () => Promise<Driver>;
   #driver: Promise<Driver> | undefined;
 
   constructor(location: string, connect: () => Promise<Driver>) {
-    this.#location = location;
+    this.location = location;
     this.#connect = connect;
   }
 
@@ -271,7 +271,7 @@ export class SqlStore implements Store {
       return await work(await this.#driver);
     } catch (error) {
       if (error instanceof ReinsError) throw error;
-      const cause = sentence(`The store at ${this.#location} failed: ${messageOf(error)}`);
+      const cause = sentence(`The store at ${this.location} failed: ${messageOf(error)}`);
       throw new ReinsError("store", maskSecrets(`${cause} What it had committed is kept.`), {
         cause: error,
       });
@@ -295,6 +295,7 @@ function toRunRow(row: Row): RunRow {
     epoch: Number(row.epoch),
     leaseUntil: Number(row.lease_until),
     isLeased: row.is_leased === 1,
+    ...(row.is_hosted === 1 && { isHosted: true }),
     inboxLength: Number(row.inbox_length),
     inboxRead: Number(row.inbox_read),
     createdAt: Number(row.created_at),

@@ -6,7 +6,7 @@ const AMOUNTS = Array.from({ length: 30 }, (_, index) => index + 1);
 
 // A limit on file size fails SQLite's writes for real, and needs no privileges. The sizes put the
 // failure in different commits.
-test.each([400, 424, 448])(
+test.each([640, 664, 688])(
   "a disk that fills at %i blocks stops the run before its next effect",
   async (blocks) => {
     const { cwd, server, cli, paid, env } = await project([

@@ -53,5 +53,5 @@ export function commandTool(source: Source): Tool<never> {
       return report;
     },
   });
-  return Object.assign(command, { [TRAITS]: { admit, isCommand: true } });
+  return Object.assign(command, { [TRAITS]: { admit } });
 }

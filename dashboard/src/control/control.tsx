@@ -1,4 +1,4 @@
-import { Alert, Anchor, Grid, Group, Paper, Stack, Tabs, Text } from "@mantine/core";
+import { Alert, Anchor, Button, Grid, Group, Paper, Stack, Tabs, Text } from "@mantine/core";
 import { useDebouncedValue, useWindowEvent } from "@mantine/hooks";
 import { useQuery } from "@tanstack/react-query";
 import { type ReactNode, useState } from "react";
@@ -9,12 +9,14 @@ import type { Review } from "../../../src/server/routes/drafts";
 import { at, isAdmin, request, useGet, withQuery } from "../api";
 import { Loaded, Page } from "../parts/page";
 import { Verbatim, When, Word } from "../parts/values";
-import { firstDraft, keyOnLine, type Seed } from "./draft";
+import { firstDraft, keyOnLine } from "./draft";
 import { Editor } from "./editor";
 import { FORM_KEYS, Form } from "./form";
 import { History } from "./history";
 import { Delete, Save } from "./save";
+import type { Seed } from "./seed";
 import { Backtest, TryStep } from "./trials";
+import { keep, placeOf, type Unsaved, unsavedAt } from "./unsaved";
 
 /** Undefined until the server has looked at this very text. */
 function useReview(text: string): Review | undefined {
@@ -24,6 +26,7 @@ function useReview(text: string): Review | undefined {
     queryFn: () => request<Review>("POST", "/v1/drafts/review", { text: settled }),
     enabled: isAdmin(),
     gcTime: 0,
+    refetchInterval: ({ state }) => state.status === "error" && 2000,
   });
   return settled === text ? data : undefined;
 }
@@ -36,27 +39,32 @@ function Remarks({ problems, color }: { problems: Review["problems"]; color: str
   ));
 }
 
-/** Unsaved drafts, so that a look at another page loses none. */
-const drafts = new Map<string, { text: string; base: ControlView | undefined }>();
-
 function Workbench({ latest }: { latest?: ControlView }): ReactNode {
+  const mayEdit = isAdmin();
   const seed: Seed | undefined = (!latest && history.state) || undefined;
-  const place = latest?.name ?? JSON.stringify([seed]);
-  const [{ text, base }, setDraft] = useState(
-    () => drafts.get(place) ?? { text: latest?.text ?? firstDraft(seed), base: latest },
-  );
+  const place = placeOf({ base: latest, seed });
+  const [unsaved, setUnsaved] = useState(() => unsavedAt(place));
+  // With no changes of its own, the page shows whatever is latest.
+  const { text, base } = unsaved ?? { text: latest?.text ?? firstDraft(seed), base: latest };
+  const [discards, setDiscards] = useState(0);
   const [tab, setTab] = useState<string | null>(
-    latest?.isDeleted ? "history" : latest?.format === "agent-control" ? "yaml" : "form",
+    latest?.isDeleted
+      ? "history"
+      : latest?.format === "agent-control" || !mayEdit
+        ? "yaml"
+        : "form",
   );
-  const update = (draft: { text: string; base: ControlView | undefined }): void => {
-    if (draft.text === draft.base?.text) drafts.delete(place);
-    else drafts.set(place, draft);
-    setDraft(draft);
+  const update = (draft: Unsaved | undefined): void => {
+    const changed = draft?.text === draft?.base?.text ? undefined : draft;
+    keep(place, changed);
+    setUnsaved(changed);
   };
-  const setText = (next: string): void => update({ text: next, base });
-  const rebase = (next: ControlView, nextText = text): void =>
-    update({ text: nextText, base: next });
-  useWindowEvent("beforeunload", (event) => drafts.has(place) && event.preventDefault());
+  const setText = (next: string): void => update({ text: next, base, seed });
+  const discard = (): void => {
+    update(undefined);
+    setDiscards(discards + 1);
+  };
+  useWindowEvent("beforeunload", (event) => unsaved && event.preventDefault());
 
   const review = useReview(text);
   const { problems = [], warnings = [], passed = 0 } = review ?? {};
@@ -64,31 +72,31 @@ function Workbench({ latest }: { latest?: ControlView }): ReactNode {
   const errorAt = (key: string): string | undefined =>
     problems.find((one) => keyOf(one) === key)?.message;
   const unplaced = problems.filter((one) => tab !== "form" || !FORM_KEYS.includes(keyOf(one)));
-  const mayEdit = isAdmin();
   return (
     <Grid>
       <Grid.Col span={{ base: 12, lg: mayEdit ? 7 : 12 }}>
         <Paper p="md">
           <Tabs value={tab} onChange={setTab} keepMounted={false}>
             <Tabs.List mb="md">
-              <Tabs.Tab value="form">Form</Tabs.Tab>
+              {mayEdit && <Tabs.Tab value="form">Form</Tabs.Tab>}
               <Tabs.Tab value="yaml">YAML</Tabs.Tab>
               {base && <Tabs.Tab value="history">History</Tabs.Tab>}
               <Text size="xs" c="dimmed" ml="auto" my="auto" role="status">
-                {[
-                  base && text !== base.text && "Not saved",
-                  passed > 0 && `${count(passed, "test")} passed`,
-                ]
+                {[unsaved && "Not saved", passed > 0 && `${count(passed, "test")} passed`]
                   .filter(Boolean)
                   .join(" · ")}
               </Text>
+              {unsaved && (
+                <Button variant="subtle" size="compact-xs" my="auto" ml="xs" onClick={discard}>
+                  Discard
+                </Button>
+              )}
             </Tabs.List>
             <Tabs.Panel value="form">
               <Form
-                key={base?.version}
+                key={`${base?.version} ${discards}`}
                 text={text}
                 isNew={!base}
-                isReadOnly={!mayEdit}
                 errorAt={errorAt}
                 onChange={setText}
               />
@@ -97,8 +105,8 @@ function Workbench({ latest }: { latest?: ControlView }): ReactNode {
               <Editor text={text} review={review} isReadOnly={!mayEdit} onChange={setText} />
             </Tabs.Panel>
             <Tabs.Panel value="history">
-              {base && (
-                <History name={base.name} onRolledBack={(saved) => rebase(saved, saved.text)} />
+              {latest && (
+                <History control={latest} hasDraft={unsaved !== undefined} onRolledBack={discard} />
               )}
             </Tabs.Panel>
           </Tabs>
@@ -111,7 +119,8 @@ function Workbench({ latest }: { latest?: ControlView }): ReactNode {
                 base={base}
                 latest={latest}
                 isBroken={problems.length > 0}
-                onRebase={rebase}
+                onRebase={update}
+                onDiscard={discard}
               />
             </Stack>
           )}

@@ -10,14 +10,9 @@ import {
 import type { JsonObject, Path } from "../../../src/base/json";
 import type { ControlView } from "../../../src/server/routes/controls";
 
-// The YAML is the draft. The form reads and edits it in place, so comments and other keys survive.
+import type { Seed } from "./seed";
 
-/** The call that a new control starts from. */
-export interface Seed {
-  agent: string | undefined;
-  tool: string;
-  args: JsonObject;
-}
+// The YAML is the draft. The form reads and edits it in place, so comments and other keys survive.
 
 export const CONTROL = ["controls", 0] as const;
 

@@ -1,6 +1,5 @@
 import {
   Alert,
-  Fieldset,
   Input,
   MultiSelect,
   SegmentedControl,
@@ -11,12 +10,13 @@ import {
   Textarea,
   TextInput,
 } from "@mantine/core";
-import type { ChangeEvent, ReactNode } from "react";
+import { type ChangeEvent, type ReactNode, useState } from "react";
 import type { Json, JsonObject, Path } from "../../../src/base/json";
 import { MONOSPACE } from "../parts/dialog";
 import { useAgents } from "../parts/filters";
 import { CONTROL, edited, valuesOf } from "./draft";
 import { Pairs } from "./pairs";
+import { Variables } from "./variables";
 
 const VERBS = {
   deny: "The step is refused, and the model is told not to try again.",
@@ -28,7 +28,12 @@ const VERBS = {
 };
 type Verb = keyof typeof VERBS;
 
-const COMPANIONS = { by: "ask", expires: "ask", message: "rewrite", keep: "redact" };
+const COMPANIONS: Record<string, Verb> = {
+  by: "ask",
+  expires: "ask",
+  message: "rewrite",
+  keep: "redact",
+};
 /** The keys whose problems the form shows beside their fields. */
 export const FORM_KEYS = [
   "name",
@@ -46,7 +51,7 @@ export const FORM_KEYS = [
 interface FormProps {
   text: string;
   isNew: boolean;
-  isReadOnly: boolean;
+
   errorAt(key: string): string | undefined;
   onChange(text: string): void;
 }
@@ -54,18 +59,6 @@ interface FormProps {
 const listOf = (value: Json | undefined): string[] => [value ?? []].flat().map(String);
 const isPlain = (value: Json | undefined): boolean =>
   [value ?? []].flat().every((item) => typeof item === "string");
-
-function read(text: string): Json {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return text;
-  }
-}
-
-/** Text is shown bare, unless it would then be read back as something else. */
-const written = (value: Json): string =>
-  typeof value === "string" && read(value) === value ? value : JSON.stringify(value);
 
 function Attach({
   value,
@@ -111,7 +104,9 @@ function Attach({
   );
 }
 
-export function Form({ text, isNew, isReadOnly, errorAt, onChange }: FormProps): ReactNode {
+export function Form({ text, isNew, errorAt, onChange }: FormProps): ReactNode {
+  // What each verb had, so that passing through the others loses none of it.
+  const [setAside] = useState(() => new Map<string, Json | undefined>());
   const values = valuesOf(text);
   if (!values)
     return (
@@ -133,144 +128,137 @@ export function Form({ text, isNew, isReadOnly, errorAt, onChange }: FormProps):
   });
   const verb = Object.keys(VERBS).find((key) => key in control) as Verb | undefined;
   const changeVerb = (next: string): void => {
-    const message =
-      typeof control[`${verb}`] === "string" && verb !== "redact" ? control[`${verb}`] : "";
-    const strays = Object.entries(COMPANIONS).flatMap(([key, needs]) =>
-      needs === next ? [] : key,
+    const keysOf = (of: string): string[] => [
+      of,
+      ...Object.keys(COMPANIONS).filter((key) => COMPANIONS[key] === of),
+    ];
+    const isWorded = (of: string): boolean => of !== "rewrite" && of !== "redact";
+    for (const key of keysOf(`${verb}`)) setAside.set(key, control[key]);
+    if (verb && isWorded(verb)) setAside.set("words", control[verb]);
+    const value = isWorded(next)
+      ? (setAside.get("words") ?? "")
+      : (setAside.get(next) ?? (next === "redact" ? ["email"] : {}));
+    edit(
+      ...keysOf(`${verb}`).map((key): [Path, unknown] => [[...CONTROL, key], undefined]),
+      ...keysOf(next).map((key): [Path, unknown] => [
+        [...CONTROL, key],
+        key === next ? value : setAside.get(key),
+      ]),
     );
-    const removals = [`${verb}`, ...strays].map((key): [Path, unknown] => [
-      [...CONTROL, key],
-      undefined,
-    ]);
-    edit(...removals, [[...CONTROL, next], { rewrite: {}, redact: ["email"] }[next] ?? message]);
   };
   const others = Object.keys(control).filter((key) => !FORM_KEYS.includes(key) && key !== "mode");
   const isForeign = ["definition", "data", "control", "action", "template"].some(
     (key) => key in control,
   );
   return (
-    <Fieldset variant="unstyled" disabled={isReadOnly} miw={0}>
-      <Stack>
-        <SimpleGrid cols={{ base: 1, xs: 2 }}>
-          <TextInput
-            label="Name"
-            {...field("name", "")}
-            readOnly={!isNew}
-            variant={isNew ? "default" : "filled"}
-          />
-          {!isForeign && <TextInput label="Description" {...field("description")} />}
-          {!isForeign && (
-            <MultiSelect
-              label="At"
-              data={["input", "reply", "call", "result"]}
-              {...list("at", ["call"])}
-            />
-          )}
-          {!isForeign && (
-            <TagsInput
-              label="Tools"
-              placeholder={control.tool ? undefined : "Every tool"}
-              {...list("tool")}
-            />
-          )}
-        </SimpleGrid>
-        {!isForeign && (
-          <>
-            <Textarea
-              label="When"
-              description='A CEL expression, such as args.amount > 1000 && !called("get_order"). Empty means always.'
-              autosize
-              styles={MONOSPACE}
-              spellCheck={false}
-              {...field("when")}
-            />
-            <Input.Wrapper label="Then" labelElement="div" description={verb && VERBS[verb]}>
-              <SegmentedControl
-                aria-label="Then"
-                fullWidth
-                mt={6}
-                data={Object.keys(VERBS)}
-                value={verb ?? ""}
-                onChange={changeVerb}
-              />
-            </Input.Wrapper>
-            {verb === "rewrite" && (
-              <Pairs
-                label="New values"
-                description="A path in the arguments, and an expression."
-                columns={["Path", "Expression"]}
-                error={errorAt(verb)}
-                initial={Object.entries(Object(control.rewrite)).map(([path, value]) => [
-                  path,
-                  `${value}`,
-                ])}
-                onChange={(pairs) => put(verb, Object.fromEntries(pairs))}
-              />
-            )}
-            {verb === "redact" &&
-              (isPlain(control.redact) ? (
-                <TagsInput
-                  label="What to mask"
-                  description="Kinds, such as email or credit_card."
-                  {...list(verb)}
-                  onChange={(kinds) => put(verb, kinds)}
-                />
-              ) : (
-                <Text size="sm" c={errorAt(verb) ? "red" : "dimmed"}>
-                  {errorAt(verb) ?? "Its patterns are in the YAML tab."}
-                </Text>
-              ))}
-            {verb && verb !== "rewrite" && verb !== "redact" && (
-              <Textarea
-                label="Message"
-                description="It may hold {{expressions}}."
-                autosize
-                {...field(verb, "")}
-              />
-            )}
-            {verb === "ask" && (
-              <SimpleGrid cols={2}>
-                <TextInput label="Approver's scope" placeholder="Anyone" {...field("by")} />
-                <TextInput
-                  label="Expires after"
-                  placeholder="Never, or such as 2d"
-                  {...field("expires")}
-                />
-              </SimpleGrid>
-            )}
-            <Pairs
-              label="Variables"
-              description="Expressions read them as vars.NAME."
-              columns={["Variable", "Value"]}
-              error={errorAt("vars")}
-              initial={Object.entries<Json>(Object(document.vars)).map(([name, value]) => [
-                name,
-                written(value),
-              ])}
-              onChange={(pairs) =>
-                edit([
-                  ["vars"],
-                  pairs.length > 0
-                    ? Object.fromEntries(pairs.map(([name, value]) => [name, read(value)]))
-                    : undefined,
-                ])
-              }
-            />
-          </>
-        )}
-        <Attach
-          value={document.attach}
-          error={errorAt("attach")}
-          onChange={(value) => edit([["attach"], value])}
+    <Stack>
+      <SimpleGrid cols={{ base: 1, xs: 2 }}>
+        <TextInput
+          label="Name"
+          {...field("name", "")}
+          readOnly={!isNew}
+          variant={isNew ? "default" : "filled"}
         />
-        {others.length > 0 && (
-          <Text size="sm" c="dimmed">
-            {isForeign
-              ? "This is an Agent Control definition. Edit it in the YAML tab."
-              : `The YAML tab also has its ${others.join(", ")}.`}
-          </Text>
+        {!isForeign && <TextInput label="Description" {...field("description")} />}
+        {!isForeign && (
+          <MultiSelect
+            label="At"
+            data={["input", "reply", "call", "result"]}
+            {...list("at", ["call"])}
+          />
         )}
-      </Stack>
-    </Fieldset>
+        {!isForeign && (
+          <TagsInput
+            label="Tools"
+            placeholder={control.tool ? undefined : "Every tool"}
+            {...list("tool")}
+          />
+        )}
+      </SimpleGrid>
+      {!isForeign && (
+        <>
+          <Textarea
+            label="When"
+            description='A CEL expression, such as args.amount > 1000 && !called("get_order"). Empty means always.'
+            autosize
+            styles={MONOSPACE}
+            spellCheck={false}
+            {...field("when")}
+          />
+          <Input.Wrapper label="Then" labelElement="div" description={verb && VERBS[verb]}>
+            <SegmentedControl
+              aria-label="Then"
+              fullWidth
+              styles={{ label: { paddingInline: 2 } }}
+              mt={6}
+              data={Object.keys(VERBS)}
+              value={verb ?? ""}
+              onChange={changeVerb}
+            />
+          </Input.Wrapper>
+          {verb === "rewrite" && (
+            <Pairs
+              label="New values"
+              description="A path in the arguments, and an expression."
+              columns={["Path", "Expression"]}
+              error={errorAt(verb)}
+              initial={Object.entries(Object(control.rewrite)).map(([path, value]) => [
+                path,
+                `${value}`,
+              ])}
+              onChange={(pairs) => put(verb, Object.fromEntries(pairs))}
+            />
+          )}
+          {verb === "redact" &&
+            (isPlain(control.redact) ? (
+              <TagsInput
+                label="What to mask"
+                description="Kinds, such as email or credit_card."
+                {...list(verb)}
+                onChange={(kinds) => put(verb, kinds)}
+              />
+            ) : (
+              <Text size="sm" c={errorAt(verb) ? "red" : "dimmed"}>
+                {errorAt(verb) ?? "Its patterns are in the YAML tab."}
+              </Text>
+            ))}
+          {verb && verb !== "rewrite" && verb !== "redact" && (
+            <Textarea
+              label="Message"
+              description="It may hold {{expressions}}."
+              autosize
+              {...field(verb, "")}
+            />
+          )}
+          {verb === "ask" && (
+            <SimpleGrid cols={2}>
+              <TextInput label="Approver's scope" placeholder="Anyone" {...field("by")} />
+              <TextInput
+                label="Expires after"
+                placeholder="Never, or such as 2d"
+                {...field("expires")}
+              />
+            </SimpleGrid>
+          )}
+          <Variables
+            vars={document.vars as JsonObject | undefined}
+            error={errorAt("vars")}
+            onEdit={edit}
+          />
+        </>
+      )}
+      <Attach
+        value={document.attach}
+        error={errorAt("attach")}
+        onChange={(value) => edit([["attach"], value])}
+      />
+      {others.length > 0 && (
+        <Text size="sm" c="dimmed">
+          {isForeign
+            ? "This is an Agent Control definition. Edit it in the YAML tab."
+            : `The YAML tab also has its ${others.join(", ")}.`}
+        </Text>
+      )}
+    </Stack>
   );
 }

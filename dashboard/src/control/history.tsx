@@ -1,39 +1,65 @@
 import { Button, Group, Stack, Text } from "@mantine/core";
+import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { type ReactNode, useState } from "react";
 import type { ControlView, VersionView } from "../../../src/server/routes/controls";
-import { at, isAdmin, request, tell, useChange, useGet } from "../api";
+import { at, isAdmin, request, tell, useChange } from "../api";
+import { Dialog } from "../parts/dialog";
 import { Loaded } from "../parts/page";
 import { Diff, Verbatim, When, Word } from "../parts/values";
 
 const AT_ONCE = 10;
 
+interface HistoryProps {
+  control: ControlView;
+  hasDraft: boolean;
+  onRolledBack(): void;
+}
+
 export function History({
-  name,
+  control: { name, version: latest, text: current },
+  hasDraft,
   onRolledBack,
-}: {
-  name: string;
-  onRolledBack(control: ControlView): void;
-}): ReactNode {
-  const versions = useGet<VersionView[]>(at`/v1/controls/${name}/versions`, { isLive: false });
+}: HistoryProps): ReactNode {
+  const versions = useQuery({
+    queryKey: ["versions", name, latest],
+    queryFn: () => request<VersionView[]>("GET", at`/v1/controls/${name}/versions`),
+    placeholderData: keepPreviousData,
+  });
   const [shown, setShown] = useState(AT_ONCE);
+  const [target, setTarget] = useState<{ to: number; text: string }>();
   const rollBack = useChange(
-    (to: number) =>
+    () =>
       request<ControlView>("POST", at`/v1/controls/${name}/rollback`, {
-        to,
-        base: versions.data?.[0]?.version,
+        to: target?.to,
+        base: latest,
       }),
     {
-      onDone(control, to) {
-        tell(`Version ${to} is back, as version ${control.version}.`);
-        onRolledBack(control);
+      onDone({ version }) {
+        tell(`Version ${target?.to} is back, as version ${version}.`);
+        setTarget(undefined);
+        onRolledBack();
       },
-      tellsError: true,
     },
   );
   return (
     <Loaded query={versions}>
       {(all) => (
         <Stack gap="lg">
+          {target && (
+            <Dialog
+              title={`Roll back to version ${target.to}`}
+              verb="Roll back"
+              change={rollBack}
+              onSubmit={rollBack.mutate}
+              onClose={() => setTarget(undefined)}
+            >
+              <Text size="sm">
+                Agents get it at once, with its mode and attachments.
+                {hasDraft && " Your unsaved draft is dropped."}
+              </Text>
+              <Diff before={current} after={target.text} />
+            </Dialog>
+          )}
           {all.slice(0, shown).map(({ version, author, at: time, note, text }, age) => (
             <Stack key={version} gap={6}>
               <Group gap="xs">
@@ -53,8 +79,7 @@ export function History({
                     variant="default"
                     size="compact-sm"
                     ml="auto"
-                    disabled={rollBack.isPending}
-                    onClick={() => rollBack.mutate(version)}
+                    onClick={() => setTarget({ to: version, text })}
                   >
                     Roll back to {version}
                   </Button>

@@ -21,9 +21,15 @@ export function Pairs({ columns, initial, onChange, ...wrapper }: PairsProps): R
     setRows(next);
     onChange(next.map(({ pair }) => pair).filter(([name]) => name !== ""));
   };
+  const names = rows.map(({ pair: [name] }) => name);
+  const twice = names.find((name, place) => names.indexOf(name) !== place);
   const add = (): void => setRows([...rows, { id: (rows.at(-1)?.id ?? 0) + 1, pair: ["", ""] }]);
   return (
-    <Input.Wrapper {...wrapper} labelElement="div">
+    <Input.Wrapper
+      {...wrapper}
+      error={twice ? `"${twice}" is here twice. Only the last counts.` : wrapper.error}
+      labelElement="div"
+    >
       <Stack gap={6} my={6} align="flex-start">
         {rows.map((row, place) => (
           <Group key={row.id} gap={6} wrap="nowrap" w="100%">

@@ -1,13 +1,15 @@
 import { Alert, Button, Group, Stack, Text, TextInput } from "@mantine/core";
 import { useDisclosure } from "@mantine/hooks";
+import { applyPatch, structuredPatch } from "diff";
 import { type ReactNode, useState } from "react";
 import { useLocation } from "wouter";
 import type { ControlView } from "../../../src/server/routes/controls";
-import { at, request, tell, useChange } from "../api";
+import { at, queries, request, tell, useChange } from "../api";
 import { Dialog } from "../parts/dialog";
 import { Failure } from "../parts/page";
 import { Diff } from "../parts/values";
 import { valuesOf, withMode } from "./draft";
+import type { Unsaved } from "./unsaved";
 
 const MODES = {
   off: { label: "Switch off", told: "is switched off", variant: "default" },
@@ -25,66 +27,74 @@ interface SaveProps {
   base: ControlView | undefined;
   latest: ControlView | undefined;
   isBroken: boolean;
-  /** `text` replaces the draft, if it is given. */
-  onRebase(base: ControlView, text?: string): void;
+  onRebase(draft: Unsaved): void;
+  onDiscard(): void;
 }
 
-export function Save({ text, base, latest, isBroken, onRebase }: SaveProps): ReactNode {
+function Overtaken({
+  text,
+  base,
+  latest,
+  onRebase,
+  onDiscard,
+}: SaveProps & Record<"base" | "latest", ControlView>): ReactNode {
+  const theirs = structuredPatch("", "", base.text, latest.text, "", "", { context: 1 });
+  const merged = !latest.isDeleted && applyPatch(text, theirs);
+  return (
+    <Alert
+      color="yellow"
+      title={`${latest.author} has ${latest.isDeleted ? "deleted" : "changed"} this control since you began`}
+    >
+      <Stack gap="xs">
+        {!latest.isDeleted && <Diff before={base.text} after={latest.text} />}
+        <Group gap="xs">
+          {merged && (
+            <Button onClick={() => onRebase({ text: merged, base: latest })}>
+              Keep both changes
+            </Button>
+          )}
+          <Button variant="default" onClick={onDiscard}>
+            Drop mine
+          </Button>
+          <Button variant="default" onClick={() => onRebase({ text, base: latest })}>
+            Keep mine, undoing theirs
+          </Button>
+        </Group>
+      </Stack>
+    </Alert>
+  );
+}
+
+export function Save(props: SaveProps): ReactNode {
+  const { text, base, latest, isBroken, onDiscard } = props;
   const [note, setNote] = useState("");
   const [, navigate] = useLocation();
   const name = base?.name ?? `${valuesOf(text)?.control.name}`;
   const save = useChange(
-    (mode: ControlView["mode"]) =>
+    (sent: { mode: ControlView["mode"]; text: string; base: number | undefined }) =>
       request<ControlView>("PUT", at`/v1/controls/${name}`, {
-        text: withMode(text, mode),
-        base: base?.version,
+        text: withMode(sent.text, sent.mode),
+        base: sent.base,
         note: note || undefined,
       }),
     {
       onDone(saved) {
         tell(`${saved.name} ${MODES[saved.mode].told}.`);
         setNote("");
-        onRebase(saved, saved.text);
+        queries.setQueryData([at`/v1/controls/${saved.name}`], saved);
+        onDiscard();
         if (!base) navigate(at`/controls/${saved.name}`, { replace: true });
       },
     },
   );
   if (base && latest && latest.version > base.version && !save.isPending)
-    return (
-      <Alert
-        color="yellow"
-        title={`${latest.author} has ${latest.isDeleted ? "deleted" : "changed"} this control since you opened it`}
-      >
-        <Stack gap="xs">
-          {!latest.isDeleted && <Diff before={base.text} after={latest.text} />}
-          <Group gap="xs">
-            <Button
-              variant="default"
-              onClick={() => {
-                save.reset();
-                onRebase(latest, latest.text);
-              }}
-            >
-              Take theirs
-            </Button>
-            <Button
-              variant="default"
-              onClick={() => {
-                save.reset();
-                onRebase(latest);
-              }}
-            >
-              Keep my draft
-            </Button>
-          </Group>
-        </Stack>
-      </Alert>
-    );
+    return <Overtaken {...props} base={base} latest={latest} />;
   const isSaved = (mode: string): boolean =>
     base?.text === text && base.mode === mode && !base.isDeleted;
+  const isAboutThis = save.variables?.text === text && save.variables.base === base?.version;
   return (
     <>
-      <Failure error={save.error} />
+      <Failure error={isAboutThis ? save.error : null} />
       <Group gap="xs">
         <TextInput
           aria-label="Note"
@@ -101,8 +111,8 @@ export function Save({ text, base, latest, isBroken, onRebase }: SaveProps): Rea
               key={mode}
               variant={MODES[mode].variant}
               disabled={isBroken || isSaved(mode)}
-              loading={save.isPending && save.variables === mode}
-              onClick={() => save.mutate(mode)}
+              loading={save.isPending && save.variables.mode === mode}
+              onClick={() => save.mutate({ mode, text, base: base?.version })}
             >
               {MODES[mode].label}
             </Button>

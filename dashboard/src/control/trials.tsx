@@ -6,10 +6,12 @@ import type { Verdict } from "../../../src/gate/verdict";
 import type { DraftBacktest } from "../../../src/server/routes/drafts";
 import { at, request, tell } from "../api";
 import { checkedJson, MONOSPACE } from "../parts/dialog";
+import { useAgents } from "../parts/filters";
 import { Failure, Section } from "../parts/page";
 import { asJson, Verbatim } from "../parts/values";
 import { Line, VerdictLines } from "../run/verdict";
-import { CONTROL, edited, type Seed, valuesOf } from "./draft";
+import { CONTROL, edited, valuesOf } from "./draft";
+import type { Seed } from "./seed";
 
 // An answer is shown only while the draft is still the one that it is about.
 
@@ -37,15 +39,26 @@ export function TryStep({
   onChange(text: string): void;
 }): ReactNode {
   const [step, setStep] = useState(() => asJson(firstStep(text, seed)));
+  const [chosen, setChosen] = useState<string>();
+  const names = [
+    Object(valuesOf(text)?.document.attach).agents ?? [],
+    useAgents().map(({ name }) => name),
+  ]
+    .flat()
+    .map(String);
+  const agent = chosen ?? seed?.agent ?? names[0] ?? "";
   const trial = useMutation({
-    mutationFn: async (given: { text: string; step: string }) =>
+    mutationFn: async (given: Record<"text" | "step" | "agent", string>) =>
       request<Verdict>(
         "POST",
         "/v1/drafts/try",
-        `{"text":${JSON.stringify(given.text)},"step":${checkedJson(given.step)}}`,
+        `{"agent":${JSON.stringify(given.agent)},"text":${JSON.stringify(given.text)},"step":${checkedJson(given.step)}}`,
       ),
   });
-  const isCurrent = trial.variables?.text === text && trial.variables.step === step;
+  const isCurrent =
+    trial.variables?.text === text &&
+    trial.variables.step === step &&
+    trial.variables.agent === agent;
   const verdict = isCurrent ? trial.data : undefined;
   const [match] = verdict?.matches ?? [];
   const keep = (): void => {
@@ -78,10 +91,22 @@ export function TryStep({
           <Button
             variant="default"
             loading={trial.isPending}
-            onClick={() => trial.mutate({ text, step })}
+            onClick={() => trial.mutate({ text, step, agent })}
           >
-            Try
+            {" "}
+            Try{" "}
           </Button>
+          {names.length > 0 && (
+            <NativeSelect
+              aria-label="As the agent"
+              data={[...new Set([agent, ...names])].map((name) => ({
+                value: name,
+                label: `as ${name}`,
+              }))}
+              value={agent}
+              onChange={(event) => setChosen(event.target.value)}
+            />
+          )}
           {verdict && !match?.error && (
             <Button variant="subtle" onClick={keep}>
               Keep as a test
@@ -109,6 +134,7 @@ function Report({
 }: {
   report: DraftBacktest;
 }): ReactNode {
+  const [most, setMost] = useState(MOST_SHOWN);
   if (runs + damaged === 0)
     return (
       <Text size="sm">
@@ -119,7 +145,7 @@ function Report({
   const examples = [
     ...errors.map((one) => ({ ...one, decision: "error", message: one.error })).slice(0, 3),
     ...findings,
-  ].slice(0, MOST_SHOWN);
+  ];
   return (
     <>
       <Text size="sm" fw={600}>
@@ -141,7 +167,7 @@ function Report({
           {count(damaged, "run")} could not be read.
         </Text>
       )}
-      {examples.map(({ run, seq, at: stage, tool, args, decision, message }) => (
+      {examples.slice(0, most).map(({ run, seq, at: stage, tool, args, decision, message }) => (
         <Line key={`${run} ${seq}`} word={decision}>
           <Anchor href={at`/runs/${run}`} target="_blank" inherit>
             <Verbatim>{`${run}`}</Verbatim>
@@ -154,7 +180,13 @@ function Report({
           {decision === "error" && <Verbatim>{`${message}`}</Verbatim>}
         </Line>
       ))}
+      {examples.length > most && (
+        <Button variant="subtle" size="compact-sm" onClick={() => setMost(Infinity)}>
+          Show the latest {examples.length}
+        </Button>
+      )}
       <Text size="xs" c="dimmed">
+        {" "}
         {count(calls, "call")} judged. This is what would have been caught, not how the model would
         have reacted.
       </Text>
@@ -168,7 +200,7 @@ export function Backtest({ text }: { text: string }): ReactNode {
     mutationFn: (body: { text: string; runs: number }) =>
       request<DraftBacktest>("POST", "/v1/drafts/backtest", body),
   });
-  const isCurrent = test.variables?.text === text;
+  const isCurrent = test.variables?.text === text && test.variables.runs === runs;
   const sizes = [200, 1000, 5000].map((size) => ({
     value: `${size}`,
     label: `The latest ${size.toLocaleString()} runs`,

@@ -1,7 +1,7 @@
 import { Anchor, Button, Group, SegmentedControl, Table, Text, TextInput } from "@mantine/core";
 import { useDebouncedValue } from "@mantine/hooks";
 import { Download, Search } from "lucide-react";
-import { type ReactNode, useState } from "react";
+import type { ReactNode } from "react";
 import { Link } from "wouter";
 import { shorten } from "../../../src/base/words";
 import type { AuditEntry } from "../../../src/plane/audit";
@@ -71,15 +71,26 @@ function Decision({ entry }: { entry: AuditEntry }): ReactNode {
   );
 }
 
+/** Of the reader's own day, some days after `date`. */
+function startOf(date: string | null, later = 0): string | undefined {
+  const start = new Date(`${date}T00:00`);
+  const time = start.setDate(start.getDate() + later);
+  return time >= 0 && time < 1e13 ? `${time}` : undefined;
+}
+
 function Decisions(): ReactNode {
   const [[agent], [control], [decision]] = [
     useFilter("agent"),
     useFilter("control"),
     useFilter("decision"),
   ];
-  const [text, setText] = useState("");
+  const [[text, setText], [since, setSince], [last, setLast]] = [
+    useFilter("q"),
+    useFilter("from"),
+    useFilter("to"),
+  ];
   const [q] = useDebouncedValue(text, 250);
-  const filter = { q, agent, control, decision };
+  const filter = { q, agent, control, decision, since: startOf(since), until: startOf(last, 1) };
   const entries = usePages<AuditEntry>("/v1/audit", filter);
   const controls =
     useGet<Overview>("/v1/overview?range=30d", { isLive: false }).data?.controls ?? [];
@@ -92,12 +103,29 @@ function Decisions(): ReactNode {
           flex="1 1 240px"
           maxLength={200}
           leftSection={<Search size={15} />}
-          value={text}
+          value={text ?? ""}
           onChange={(event) => setText(event.target.value)}
         />
-        <AgentChoice />
-        <Choice name="control" among={controls.map(({ name }) => name)} />
+        <AgentChoice /> <Choice name="control" among={controls.map(({ name }) => name)} />
         <Choice name="decision" among={AUDIT_DECISIONS} />
+      </Group>
+      <Group gap="xs">
+        <TextInput
+          type="date"
+          aria-label="From"
+          value={since ?? ""}
+          onChange={(event) => setSince(event.target.value)}
+        />
+        <Text size="sm" c="dimmed">
+          to
+        </Text>
+        <TextInput
+          type="date"
+          aria-label="To"
+          mr="auto"
+          value={last ?? ""}
+          onChange={(event) => setLast(event.target.value)}
+        />
         {Object.entries({ csv: "CSV", jsonl: "JSON Lines" }).map(([format, label]) => (
           <Button
             key={format}

@@ -6,6 +6,7 @@ import { reachOf } from "../../../src/controls/attachment";
 import type { Overview } from "../../../src/plane/tallies";
 import type { ControlView } from "../../../src/server/routes/controls";
 import { at, isAdmin, useGet } from "../api";
+import { allUnsaved, placeOf } from "../control/unsaved";
 import { Empty, Loaded, Page, Rows } from "../parts/page";
 import { compact, Verbatim, When, Word } from "../parts/values";
 
@@ -18,6 +19,7 @@ export function Controls(): ReactNode {
       (sum, one) => sum + (one.name.replace(/^server:/, "") === name ? one.matches : 0),
       0,
     );
+  const unsaved = allUnsaved();
   const create = isAdmin() && (
     <Button component={Link} href="/controls/_new" leftSection={<Plus size={15} />}>
       New control
@@ -97,6 +99,26 @@ export function Controls(): ReactNode {
           )
         }
       </Loaded>
+      {unsaved.length > 0 && (
+        <Group gap="xs" fz="sm" c="dimmed">
+          Not saved, in this tab:
+          {unsaved.map((draft) => (
+            <Anchor
+              key={placeOf(draft)}
+              inherit
+              renderRoot={(props) => (
+                <Link
+                  href={at`/controls/${draft.base?.name ?? "_new"}`}
+                  state={draft.seed}
+                  {...props}
+                />
+              )}
+            >
+              {draft.base?.name ?? `a new control${draft.seed ? ` for ${draft.seed.tool}` : ""}`}
+            </Anchor>
+          ))}
+        </Group>
+      )}
       {deleted.length > 0 && (
         <Group gap="xs" fz="sm" c="dimmed">
           Deleted, with their history:

@@ -140,7 +140,7 @@ export function Keys(): ReactNode {
     >
       {isCreating && <Create onMade={onMade} onClose={onClose} />}
       {ending && <End {...ending} onMade={onMade} onClose={onClose} />}
-      {made && (
+      {made && !keys.data?.find(({ id }) => id === made.id)?.revokedAt && (
         <Alert
           color="teal"
           title={`Copy the key ${made.name} now. It is not shown again.`}

@@ -1,4 +1,4 @@
-import { Alert } from "@mantine/core";
+import { Alert, Button, Group } from "@mantine/core";
 import { Component, type ReactNode } from "react";
 
 /** Agents upload their own events, and one that cannot be shown must not hide the rest. */
@@ -14,7 +14,12 @@ export class Boundary extends Component<{ what: string; children: ReactNode }, {
     if (!error) return this.props.children;
     return (
       <Alert color="red" title={`${this.props.what} cannot be shown`}>
-        {error.message}
+        <Group justify="space-between">
+          <span className="verbatim">{error.message}</span>
+          <Button variant="default" size="compact-sm" onClick={() => location.reload()}>
+            Reload
+          </Button>
+        </Group>
       </Alert>
     );
   }

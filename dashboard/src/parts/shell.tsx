@@ -10,7 +10,7 @@ import {
   useComputedColorScheme,
   useMantineColorScheme,
 } from "@mantine/core";
-import { useDisclosure } from "@mantine/hooks";
+import { useDisclosure, useMediaQuery } from "@mantine/hooks";
 import {
   Activity,
   Bot,
@@ -52,12 +52,16 @@ export function Brand(): ReactNode {
 export function Shell({ children }: { children: ReactNode }): ReactNode {
   const [path] = useLocation();
   const [isOpen, menu] = useDisclosure();
+  const isNarrow = useMediaQuery("(width < 48em)");
   const { toggleColorScheme } = useMantineColorScheme();
   const isDark = useComputedColorScheme() === "dark";
   const waiting = useGet<unknown[]>("/v1/approvals").data?.length ?? 0;
   // A fresh page leaves nothing of this key's in memory.
   const signOut = useChange(() => request("DELETE", "/v1/session"), {
-    onDone: () => location.assign("/"),
+    onDone() {
+      sessionStorage.clear();
+      location.assign("/");
+    },
     tellsError: true,
   });
   const me = holder();
@@ -101,7 +105,7 @@ export function Shell({ children }: { children: ReactNode }): ReactNode {
           </Tooltip>
         </Group>
       </AppShell.Header>
-      <AppShell.Navbar p="xs">
+      <AppShell.Navbar p="xs" inert={isNarrow && !isOpen}>
         {SECTIONS.filter(({ href }) => href !== "/keys" || isAdmin()).map(
           ({ href, label, Icon }) => (
             <NavLink

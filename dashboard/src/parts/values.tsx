@@ -89,7 +89,9 @@ export function Value({ value, isWhole }: { value: unknown; isWhole?: boolean })
             <Verbatim>{name}</Verbatim>
           </dt>
           <dd>
-            <Verbatim isWhole={isWhole}>{asJson(inner)}</Verbatim>
+            <Verbatim isWhole={isWhole}>
+              {typeof inner === "string" && inner.includes("\n") ? `"${inner}"` : asJson(inner)}
+            </Verbatim>
           </dd>
         </Fragment>
       ))}

@@ -5,7 +5,7 @@ import { Link } from "wouter";
 import type { EventOf, RunEvent } from "../../../src/journal/events";
 import { LOSSES, SOURCES } from "../../../src/journal/phrases";
 import { at, isAdmin } from "../api";
-import type { Seed } from "../control/draft";
+import type { Seed } from "../control/seed";
 import { asJson, Diff, Value, Verbatim, Word } from "../parts/values";
 import { type CallEntry, proposalOf } from "./entries";
 import { Line, VerdictLines } from "./verdict";

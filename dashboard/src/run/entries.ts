@@ -58,7 +58,13 @@ export function entriesOf(events: readonly RunEvent[]): Entry[] {
       entries.push(entry);
     }
   }
-  return entries;
+  // What became of a request is told with its call, so only a wait that still goes on is an entry.
+  const isPastWait = (entry: Entry): boolean =>
+    entry.type === "event" &&
+    entry.event.type === "outcome" &&
+    entry.event.status === "waiting" &&
+    entry.event !== events.at(-1);
+  return entries.filter((entry) => !isPastWait(entry));
 }
 
 /** The arguments as the model wrote them: parsed, unless that would change or hide anything. */

@@ -1,11 +1,13 @@
 import { Alert, Button, Code, Group, Paper, Stack, Text, Textarea } from "@mantine/core";
-import { type ReactNode, useState } from "react";
+import { keepPreviousData, useQuery } from "@tanstack/react-query";
+import { type ReactNode, useEffect, useEffectEvent, useRef, useState } from "react";
 import type { PendingItem } from "../../../src/run/decide";
-import type { Decided } from "../../../src/server/routes/approvals";
+import type { Decided, ItemContext } from "../../../src/server/routes/approvals";
 import { at, holder, request, tell, useChange } from "../api";
 import { checkedJson, Dialog, MONOSPACE } from "../parts/dialog";
 import { Failure } from "../parts/page";
 import { asJson, Value, Verbatim, When, Word } from "../parts/values";
+import { Background, Fate } from "./request-context";
 
 interface Answer {
   route: "approve" | "reject" | "settle";
@@ -23,10 +25,10 @@ interface Answer {
 }
 
 const ANSWERS = {
-  approve: { route: "approve", told: "Approved", body: () => ({}) },
+  approve: { route: "approve", told: "Approved.", body: () => ({}) },
   edit: {
     route: "approve",
-    told: "Approved with your changes",
+    told: "Your changes go to the gate, which can still refuse them.",
     body: (text) => `{"args":${checkedJson(text)}}`,
     dialog: {
       title: "Edit and approve",
@@ -39,7 +41,7 @@ const ANSWERS = {
   },
   reject: {
     route: "reject",
-    told: "Rejected",
+    told: "Rejected.",
     body: (text) => ({ reason: text.trim() || undefined }),
     dialog: {
       title: "Reject the call",
@@ -51,7 +53,7 @@ const ANSWERS = {
   },
   landed: {
     route: "settle",
-    told: "Settled",
+    told: "Settled.",
     body: (text) => `{"result":${checkedJson(text)}}`,
     dialog: {
       title: "It happened",
@@ -63,7 +65,7 @@ const ANSWERS = {
   },
   notRun: {
     route: "settle",
-    told: "Settled",
+    told: "Settled.",
     body: () => ({ notRun: true }),
     dialog: {
       title: "It did not happen",
@@ -77,10 +79,12 @@ const ANSWERS = {
 /** A waiting call, whole, with the ways to answer it. */
 export function Request({
   item,
-  children,
+  isOver,
+  isInRun,
 }: {
   item: PendingItem;
-  children?: ReactNode;
+  isOver: boolean;
+  isInRun?: true;
 }): ReactNode {
   const { id, kind, tool, agent, args, reason, by = [], expiresAt, idempotencyKey } = item;
   const [open, setOpen] = useState<Answer>();
@@ -89,10 +93,12 @@ export function Request({
     async ({ route, body }: Answer) =>
       request<Decided>("POST", at`/v1/approvals/${id}/${route}`, body(text)),
     {
-      onDone: ({ resumes }, { told }) =>
+      onDone({ resumes }, { told }) {
+        setOpen(undefined);
         tell(
-          `${told}. ${resumes ? "The run goes on." : "The run goes on when its agent resumes it."}`,
-        ),
+          `${told} ${resumes ? "The run goes on." : "The run goes on when its agent resumes it."}`,
+        );
+      },
     },
   );
   const begin = (answer: Answer | undefined, first = ""): void => {
@@ -102,17 +108,31 @@ export function Request({
   };
   const lacking = by.filter((scope) => !holder().actor?.scopes?.includes(scope));
   const { dialog } = open ?? {};
+  const context = useQuery({
+    queryKey: ["context", id, isOver],
+    queryFn: () => request<ItemContext>("GET", at`/v1/approvals/${id}`),
+    placeholderData: keepPreviousData,
+  }).data;
+  const fate = useRef<HTMLDivElement>(null);
+  const onOver = useEffectEvent(() => {
+    const isOwn = decide.isPending || decide.isSuccess;
+    if (open && !isOwn)
+      tell(`Your answer was not needed: ${tool} stopped waiting while you wrote it.`, "red");
+    if (open || isOwn) fate.current?.focus();
+    if (!isOwn) setOpen(undefined);
+  });
+  useEffect(() => void (isOver && onOver()), [isOver]);
   return (
     <Paper
       component="article"
       aria-label={`${tool} by ${agent}`}
       p="md"
-      style={{ borderColor: "var(--mantine-color-violet-outline)" }}
+      style={isOver ? undefined : { borderColor: "var(--mantine-color-violet-outline)" }}
     >
       <Stack gap="sm">
         <Group gap="xs">
-          <Word like={kind === "approval" ? "ask" : "steer"}>
-            {kind === "approval" ? "needs approval" : "in doubt"}
+          <Word like={isOver ? "" : kind === "approval" ? "ask" : "steer"}>
+            {kind === "approval" ? "approval" : "in doubt"}
           </Word>
           <Text fw={600} ff="monospace" size="sm">
             <Verbatim>{tool}</Verbatim>
@@ -137,7 +157,7 @@ export function Request({
             Look it up by its idempotency key: <Code className="verbatim">{idempotencyKey}</Code>
           </Text>
         )}
-        {children}
+        {!isInRun && <Background item={item} context={context} />}
         {lacking.length > 0 && (
           <Alert color="yellow" py="xs">
             Approving needs a key whose actor has the scope {lacking.join(" and ")}. An admin can
@@ -145,7 +165,9 @@ export function Request({
           </Alert>
         )}
         {!dialog && <Failure error={decide.error} />}
-        {kind === "approval" ? (
+        {isOver ? (
+          <Fate ref={fate} item={item} context={context} />
+        ) : kind === "approval" ? (
           <Group gap="xs">
             <Button
               color="teal.8"

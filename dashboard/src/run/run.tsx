@@ -4,22 +4,19 @@ import { type ReactNode, useState } from "react";
 import { Link } from "wouter";
 import { shorten, visible } from "../../../src/base/words";
 import type { RunView } from "../../../src/server/routes/runs";
-import { at, isAdmin, request, tell, useChange, useGet } from "../api";
+import { at, isAdmin, request, useChange, useGet } from "../api";
 import { Dialog } from "../parts/dialog";
 import { Failure, Page } from "../parts/page";
 import { Verbatim, Word } from "../parts/values";
-import { Request } from "./request";
+import { Requests } from "./requests";
 import { Timeline } from "./timeline";
 import { useEvents } from "./use-events";
+import { Line } from "./verdict";
 
 function Composer({ run }: { run: RunView }): ReactNode {
   const [message, setMessage] = useState("");
   const send = useChange(() => request("POST", at`/v1/runs/${run.runId}/messages`, { message }), {
-    onDone() {
-      setMessage("");
-      if (run.isActive || run.status === "waiting")
-        tell("Queued. It is taken up when this message is over.");
-    },
+    onDone: () => setMessage(""),
     tellsError: true,
   });
   const submit = (): void => void (message.trim() && send.mutate());
@@ -96,6 +93,8 @@ export function Run({ id }: { id: string }): ReactNode {
   const stream = useEvents(id);
   const parent = id.replace(/~[\da-f]{12}$/, "");
   const isRoot = parent === id;
+  const rootId = id.replace(/(~[\da-f]{12})+$/, "");
+  const root = useGet<RunView>(at`/v1/runs/${rootId}`, { isLive: false }).data;
   const about = run && (
     <Group gap="xs" mt={4}>
       <span role="status">
@@ -121,9 +120,12 @@ export function Run({ id }: { id: string }): ReactNode {
       width={960}
     >
       <Failure error={error ?? stream.error} />
-      <Timeline events={stream.events} agent={isRoot ? run?.agent : undefined} />
-      {run?.waiting.map((item) => (
-        <Request key={item.id} item={item} />
+      <Timeline events={stream.events} agent={root?.agent} />
+      {run && run.waiting.length > 0 && <Requests pending={run.waiting} isInRun />}
+      {run?.queued.map((text, place) => (
+        <Line key={`${place} ${text}`} word="queued">
+          <Verbatim>{text}</Verbatim>
+        </Line>
       ))}
       {run &&
         isRoot &&

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { canonical, type JsonObject, toJson } from "../../base/json.js";
 import type { ChangeBody } from "../../plane/changes.js";
-import { ADMIN, ANY_ROLE, DRIVERS, type Request, route } from "../route.js";
+import { ADMIN, ANY_ROLE, DRIVERS, Refusal, type Request, route } from "../route.js";
 import {
   agentAt,
   controlAt,
@@ -57,8 +57,12 @@ function delivered(request: Request, agent: string): object[] {
   return needsAll ? [...enabled, EVERY_STEP] : enabled;
 }
 
+const LARGEST_REGISTRATION = 1024 * 1024;
+
 function registering(name: string, old: JsonObject | undefined, now: Registration): ChangeBody[] {
   const registration = toJson(now) as JsonObject;
+  if (canonical(registration).length > LARGEST_REGISTRATION)
+    throw new Refusal(413, "too_large", "An agent's steps and metadata may take 1 MB. Send less.");
   return canonical(old) === canonical(registration)
     ? []
     : [{ type: "agent_registered", name, registration }];
@@ -95,6 +99,12 @@ export const agentRoutes = [
       const name = body.agent.agent_name;
       let told = {};
       await catalog.commit(key.name, () => {
+        if (!catalog.agents.has(name) && !catalog.hasRoomForAgent)
+          throw new Refusal(
+            409,
+            "conflict",
+            "This server has 10,000 agents. Use one of their names.",
+          );
         const old = catalog.agents.get(name)?.registration;
         const { registration, changes, isOverwritten } = register(registrationOf(name, old), body);
         told = {

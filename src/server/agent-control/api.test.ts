@@ -228,8 +228,8 @@ test("Reins' own controls and the pause reach these clients, as a deny where the
   });
 });
 
-test("a template is rendered for its clients", async () => {
-  const { api, evaluate, attached } = await registered();
+test("a template is rendered for its clients, and new values do not switch it on", async () => {
+  const { api, evaluate, attached, refusal } = await registered();
   const template = {
     parameters: { p: { type: "regex_re2", label: "P" } },
     definition_template: regex({ $param: "p" }),
@@ -240,6 +240,16 @@ test("a template is rendered for its clients", async () => {
     template_values: { p: "x" },
   });
   expect((await evaluate("x")).is_safe).toBe(false);
+  await api(`PATCH /controls/${id}`, { enabled: false });
+  await api(`PUT /controls/${id}/data`, { data: { template, template_values: { p: "y" } } });
+  expect((await evaluate("y")).is_safe).toBe(true);
+  expect(await refusal(`PUT /controls/${id}/data`, { data: regex("z") })).toEqual([
+    409,
+    "CONTROL_TEMPLATE_CONFLICT",
+  ]);
+  expect((await api("GET /controls?include_attachments=true")).controls).toMatchObject([
+    { attachments: { agents: [{ agent_name: AGENT }] } },
+  ]);
 });
 
 test("uploaded events reach the audit once, and not again those that an evaluation entered", async () => {
@@ -260,14 +270,14 @@ test("uploaded events reach the audit once, and not again those that an evaluati
     timestamp: new Date().toISOString(),
     ...more,
   });
-  const events = [event(), event({ ...match, span_id: "s2", metadata: match.result.metadata })];
+  const events = [event(), event({ ...match, metadata: match.result.metadata })];
   for (const _try of [1, 2])
     expect(await admin("POST /api/v1/observability/events", { events })).toMatchObject({
       status: 202,
       body: { received: 2, status: "queued" },
     });
   await soon(async () =>
-    expect((await admin.ok("GET /v1/overview")).decisions).toEqual({ allow: 1, deny: 1 }),
+    expect((await admin.ok("GET /v1/overview")).decisions).toEqual({ deny: 1 }),
   );
   const { items } = await admin.ok("GET /v1/audit");
   expect(items.flatMap(({ control }) => control ?? []).sort()).toEqual(["local", "no-x"]);

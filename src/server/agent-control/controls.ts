@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { JsonObject } from "../../base/json.js";
 import { attachmentOf, type Catalog, type StoredControl } from "../../plane/catalog.js";
 import { applyEdits, loadDraft, vet } from "../../plane/controls.js";
 import { ADMIN, ANY_ROLE, Refusal, type Request, route } from "../route.js";
@@ -47,6 +48,13 @@ function summaryOf(catalog: Catalog, control: StoredControl) {
     cloned_from_control_id: null,
     used_by_agent: agents[0] ? { agent_name: agents[0] } : null,
     used_by_agents_count: agents.length,
+    attachments: {
+      agents: listedIn(control, "agents").map((agent_name) => ({ agent_name })),
+      policies: policyIdsOf(catalog, listedIn(control, "groups")).map((policy_id) => ({
+        policy_id,
+      })),
+      targets: [],
+    },
   };
 }
 
@@ -58,6 +66,15 @@ function versionsOf({ versions }: StoredControl) {
     note: version.note ?? `By ${version.author}`,
     created_at: new Date(version.at).toISOString(),
   }));
+}
+
+/** New values for a template leave it switched as it was. */
+function replacement({ name, loaded }: StoredControl, data: JsonObject): unknown {
+  const checked = Object(checkedData(data));
+  if (data.template) return { enabled: loaded.rule.mode !== "off", ...checked };
+  if (!writtenData(loaded).template) return checked;
+  const message = `"${name}" is made from a template. Send a template, or create another control.`;
+  throw new Refusal(409, "control_template_conflict", message);
 }
 
 /** Agent Control's clients send no version, so the last to write wins. */
@@ -99,6 +116,9 @@ export const controlRoutes = [
       enabled: flag,
       template_backed: flag,
       cloned: flag,
+      include_attachments: flag,
+      attachment_target_type: z.string().optional(),
+      attachment_target_id: z.string().optional(),
       step_type: z.string().optional(),
       stage: z.string().optional(),
       execution: z.string().optional(),
@@ -118,6 +138,7 @@ export const controlRoutes = [
             is(query.execution, summary.execution) &&
             is(query.template_backed, summary.template_backed) &&
             is(query.cloned, false) &&
+            !(query.attachment_target_type || query.attachment_target_id) &&
             has(query.step_type, summary.step_types) &&
             has(query.stage, summary.stages) &&
             has(query.tag, summary.tags),
@@ -128,7 +149,10 @@ export const controlRoutes = [
         ({ id }, cursor) => id < +cursor,
         ({ id }) => id,
       );
-      return { controls: items, pagination };
+      const controls = query.include_attachments
+        ? items
+        : items.map((item) => ({ ...item, attachments: null }));
+      return { controls, pagination };
     },
   }),
 
@@ -167,7 +191,7 @@ export const controlRoutes = [
     reply,
     async handle(request) {
       await rewrite(request, (control) =>
-        withData(control, control.name, checkedData(request.body.data)),
+        withData(control, control.name, replacement(control, request.body.data)),
       );
       return SUCCESS;
     },

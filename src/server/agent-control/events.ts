@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { sha256 } from "../../base/json.js";
+import { digestOf, sha256 } from "../../base/json.js";
 import type { Verdict } from "../../gate/verdict.js";
 import { AuditBatch } from "../../plane/audit.js";
 import { timePrefix } from "../../plane/pages.js";
@@ -33,14 +33,20 @@ const STAGES = {
 /** A client sends one event for each control. Those of one check are one step. */
 function stepsIn(events: Event[]): Event[][] {
   const steps = new Map<string, Event[]>();
+  const meetings = new Map<string, number>();
   for (const event of events) {
     const { agent_name, trace_id, span_id, check_stage, applies_to, control_id } = event;
-    let key = [agent_name, trace_id, span_id, check_stage, applies_to].join();
+    const span = digestOf([agent_name, trace_id, span_id, check_stage, applies_to]);
     // Several checks can share a span, and each meets a control once.
-    while (steps.get(key)?.some((other) => other.control_id === control_id)) key += "+";
-    steps.set(key, [...(steps.get(key) ?? []), event]);
+    const turn = (meetings.get(`${span} ${control_id}`) ?? 0) + 1;
+    meetings.set(`${span} ${control_id}`, turn);
+    steps.set(`${span} ${turn}`, [...(steps.get(`${span} ${turn}`) ?? []), event]);
   }
   return [...steps.values()];
+}
+
+function isRecorded({ metadata }: Event): boolean {
+  return metadata?.recorded_by === RECORDED.recorded_by;
 }
 
 function verdictOf(events: Event[]): Verdict {
@@ -75,9 +81,10 @@ export const eventRoutes = [
     status: 202,
     async handle({ plane: { store }, key, body: { events } }) {
       const audit = new AuditBatch();
-      const news = events.filter(({ metadata }) => metadata?.recorded_by !== RECORDED.recorded_by);
-      for (const step of stepsIn(news)) {
-        const first = step[0] as Event;
+      for (const step of stepsIn(events)) {
+        const news = step.filter((event) => !isRecorded(event));
+        const [first] = news;
+        if (!first) continue;
         const at = timeOf(first) > Date.now() + CLOCK_SKEW ? Date.now() : timeOf(first);
         const id = sha256(JSON.stringify(first)).slice(0, 24);
         // A client sends a batch again if it hears no answer.
@@ -90,7 +97,11 @@ export const eventRoutes = [
           actor: key.actor?.id,
         } as const;
         const stage = STAGES[first.applies_to][first.check_stage];
-        audit.addVerdict(id, occasion, { stage }, verdictOf(step));
+        const verdict = verdictOf(news);
+        // If the server was asked too, it has entered what became of the step.
+        if (news.length < step.length)
+          audit.addMatches(id, { ...occasion, stage }, verdict.matches ?? []);
+        else audit.addVerdict(id, occasion, { stage }, verdict);
       }
       await store.guarded([["SELECT 1"], ...audit.statements]);
       return { received: events.length, enqueued: events.length, dropped: 0, status: "queued" };

@@ -1,13 +1,29 @@
 import { z } from "zod";
 import { canonical, type JsonObject } from "../../base/json.js";
 import { Refusal } from "../route.js";
-import { agentName } from "./common.js";
+import { agentName, object } from "./common.js";
 
-const stepShape = z.looseObject({ type: z.string().min(1), name: z.string().min(1) });
-const evaluatorShape = z.looseObject({ name: z.string().min(1) });
+const stepShape = z.looseObject({
+  type: z.string().min(1),
+  name: z.string().min(1),
+  description: z.string().nullish(),
+  input_schema: object.nullish(),
+  output_schema: object.nullish(),
+  metadata: object.nullish(),
+});
+const evaluatorShape = z.looseObject({
+  name: z.string().min(1),
+  config_schema: object.optional(),
+  description: z.string().nullish(),
+});
 
 export const registrationShape = z.object({
-  agent: z.looseObject({ agent_name: agentName }),
+  agent: z.looseObject({
+    agent_name: agentName,
+    agent_description: z.string().nullish(),
+    agent_version: z.string().nullish(),
+    agent_metadata: object.nullish(),
+  }),
   steps: z.array(stepShape).default([]),
   evaluators: z.array(evaluatorShape).default([]),
   conflict_mode: z.enum(["strict", "overwrite"]).default("strict"),

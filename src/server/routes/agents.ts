@@ -1,9 +1,11 @@
 import { z } from "zod";
+import { ReinsError } from "../../base/errors.js";
 import { canonical } from "../../base/json.js";
 import { fields } from "../../base/shape.js";
+import { suggest } from "../../base/words.js";
 import { identifier } from "../../controls/shapes.js";
 import type { Plane } from "../../plane/plane.js";
-import { activeAgents } from "../../plane/tallies.js";
+
 import { ADMIN, PEOPLE, route } from "../route.js";
 
 const agentShape = z.object({
@@ -34,18 +36,7 @@ export const agentRoutes = [
     summary: "The agents that are hosted, have ever connected, or were active in the last 30 days",
     roles: PEOPLE,
     reply: z.array(agentShape),
-    async handle({ plane }) {
-      const { host, catalog, store } = plane;
-      const names = [
-        ...host.blueprints.keys(),
-        ...catalog.agents.keys(),
-        ...(await activeAgents(store)),
-      ];
-      return [...new Set(names)]
-        .filter(Boolean)
-        .sort()
-        .map((name) => viewOf(plane, name));
-    },
+    handle: async ({ plane }) => (await plane.agentNames()).map((name) => viewOf(plane, name)),
   }),
 
   route("PATCH /v1/agents/{name}", {
@@ -54,6 +45,16 @@ export const agentRoutes = [
     body: fields({ paused: z.boolean().optional(), groups: z.array(identifier).optional() }),
     reply: agentShape,
     async handle({ plane, key, params: { name }, body }) {
+      if (body.paused && !plane.catalog.agents.has(name)) {
+        // To pause a misspelt name would seem to have worked.
+        await plane.indexer.flush();
+        const names = await plane.agentNames();
+        if (!names.includes(name))
+          throw new ReinsError(
+            "not_found",
+            `No agent is called "${name}". ${suggest(name, names)}`,
+          );
+      }
       await plane.catalog.commit(key.name, () => {
         const now = viewOf(plane, name);
         const isSame = canonical({ ...now, ...body }) === canonical(now);

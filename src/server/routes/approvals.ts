@@ -1,8 +1,14 @@
 import { z } from "zod";
 import { approveShape, reasonShape, settleShape } from "../../agent/options.js";
+import { ReinsError } from "../../base/errors.js";
 import { fields } from "../../base/shape.js";
 import type { Actor } from "../../controls/types.js";
-import { ownershipOf } from "../../plane/ownership.js";
+import { asksIn } from "../../gate/verdict.js";
+import { eachEvent } from "../../journal/chain.js";
+import type { Resolution } from "../../journal/events.js";
+import { readInbox } from "../../journal/inbox.js";
+import { findRun } from "../../journal/read.js";
+
 import {
   type Answer,
   decide,
@@ -10,12 +16,22 @@ import {
   pendingItems,
   settlement,
 } from "../../run/decide.js";
+import { runIdOf } from "../../run/waiting.js";
 import { deciderFor } from "../access.js";
 import { ANY_ROLE, PEOPLE, type Request, route } from "../route.js";
-import { pendingShape } from "../shapes.js";
+import { documented, pendingShape } from "../shapes.js";
 
 /** `resumes` says whether a server goes on with the run, or its agent's own process must. */
 export type Decided = PendingItem & { resumes: boolean };
+
+export interface ItemContext {
+  agent: string;
+  askedAt: number;
+  controls: string[];
+  actor?: string;
+  said?: string;
+  resolution?: Resolution;
+}
 
 const decidedShape = z.intersection(pendingShape, z.object({ resumes: z.boolean() }));
 
@@ -26,11 +42,7 @@ export async function answer(
   actor: Actor | undefined,
 ): Promise<Decided> {
   const item = await decide(plane.store, id, given, deciderFor(key, actor));
-  const before = await ownershipOf(plane.store, item.runId);
-  // A journal that a key uploaded must never steer this process's tools.
-  const isLocal = before?.keyId === 0 && !before.isHosted;
-  const resumes = isLocal ? await plane.host.adopt(item.runId, item.agent) : before?.isHosted;
-  return { ...item, resumes: resumes === true };
+  return { ...item, resumes: await plane.host.takesUp(item.runId) };
 }
 
 export const approvalRoutes = [
@@ -45,6 +57,37 @@ export const approvalRoutes = [
         inbox: (runId) => store.inbox(runId),
       });
       return items.filter(({ agent }) => (query.agent ?? agent) === agent);
+    },
+  }),
+
+  route("GET /v1/approvals/{id}", {
+    summary: "What led to a waiting item, and its answer if it has one",
+    roles: PEOPLE,
+    reply: documented<ItemContext>({
+      agent: z.string().describe("The one that asks, which may be a sub-agent"),
+      askedAt: z.number(),
+      controls: z.array(z.string()),
+      actor: z.string().optional(),
+      said: z.string().optional().describe("The latest message before it"),
+      resolution: z.looseObject({ answer: z.string(), decidedAt: z.number() }).optional(),
+    }),
+    async handle({ plane: { store }, params: { id } }) {
+      const row = await findRun(store, runIdOf(id));
+      const context = { agent: row.agent } as ItemContext;
+      for await (const event of eachEvent(store, row)) {
+        if (event.type === "started") context.actor = event.actor?.id;
+        if (event.type === "input") context.said = event.verdict?.text ?? event.text;
+        if (event.type === "decision")
+          context.controls = asksIn(event.verdict).map(({ control }) => control);
+        if (event.type !== "waiting" || event.id !== id) continue;
+        const inbox = await readInbox(store, row.id);
+        const [resolution] = inbox.flatMap((mail) =>
+          mail.type === "resolution" && mail.id === id ? mail.resolution : [],
+        );
+        const controls = event.kind === "approval" ? context.controls : [];
+        return { ...context, controls, askedAt: event.at, resolution };
+      }
+      throw new ReinsError("not_found", `Nothing with the id "${id}" has been asked.`);
     },
   }),
 

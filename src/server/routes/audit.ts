@@ -10,8 +10,14 @@ import { overviewShape, rangeShape, readOverview } from "../../plane/tallies.js"
 import { PEOPLE, route } from "../route.js";
 import { count, cursor, pageOf } from "../shapes.js";
 
+const instant = z.union([
+  z.iso.datetime({ offset: true }),
+  z.iso.date(),
+  z.string().regex(/^\d{1,13}$/),
+]);
 const time = z
-  .union([z.iso.datetime({ offset: true }), z.iso.date(), z.string().regex(/^\d{1,13}$/)], {
+  .string()
+  .refine((text) => instant.safeParse(text).success, {
     error: "must be a date, a time such as 2026-05-01T15:00:00Z, or milliseconds since 1970",
   })
   .transform((text) => (/^\d+$/.test(text) ? Number(text) : Date.parse(text)))

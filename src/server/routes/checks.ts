@@ -17,13 +17,15 @@ import { agentName, verdictShape } from "../shapes.js";
 
 const gates = new WeakMap<Provision, Gate>();
 
-/** An agent's key can make up any number of names, and each one stays in the log. */
-const MOST_AGENTS = 10_000;
-
 function offerTo({ plane, key }: Request, agent: string): string {
-  const { stored, halt } = plane.supplies.for(agent, key.group);
+  const { stored, halt, pausedAgents } = plane.supplies.for(agent, key.group);
   const controls = stored.map(({ name, version, text }) => ({ name, version, text }));
-  const offer = { controls, paused: halt !== undefined, actor: key.actor as Offer["actor"] };
+  const offer = {
+    controls,
+    paused: halt !== undefined,
+    pausedAgents: [...pausedAgents],
+    actor: key.actor as Offer["actor"],
+  };
   return JSON.stringify(offer satisfies Offer);
 }
 
@@ -38,7 +40,7 @@ export const checkRoutes = [
       const { catalog } = plane;
       const name = query.agent;
       const isNew = (): boolean =>
-        name !== "" && !catalog.agents.has(name) && catalog.agents.size < MOST_AGENTS;
+        name !== "" && !catalog.agents.has(name) && catalog.hasRoomForAgent;
       if (isNew())
         await catalog.commit(key.name, () => (isNew() ? [{ type: "agent_registered", name }] : []));
       return eventStream(request, async function* (signal) {

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { type Problem, ReinsError } from "../../base/errors.js";
 import { fields } from "../../base/shape.js";
 import { codeSource } from "../../base/source.js";
+import { suggest } from "../../base/words.js";
 import { ControlSet } from "../../controls/control-set.js";
 import type { ServedControl } from "../../controls/served.js";
 import { stepShape } from "../../controls/shapes.js";
@@ -25,7 +26,7 @@ import { agentName, documented, problemsShape, verdictShape } from "../shapes.js
 
 const reviewShape = z.object({
   problems: problemsShape.describe("Each of these, failed tests included, stops a save"),
-  warnings: problemsShape.describe("Tools and arguments that no hosted agent has"),
+  warnings: problemsShape.describe("Agents, groups, tools and arguments that are not known"),
   passed: z.int().describe("How many of its tests pass"),
 });
 export type Review = z.output<typeof reviewShape>;
@@ -43,6 +44,30 @@ const MOST_FINDINGS = 100;
 function enforced(control: ServedControl): ServedControl {
   const rule = { ...control.rule, mode: "enforce" as const };
   return { ...control, rule, group: { ...control.group, rules: [rule] } };
+}
+
+/** An agent may yet connect under any name, so these do not stop a save. */
+async function strayAttachments(plane: Plane, control: ServedControl): Promise<Problem[]> {
+  const attachment = attachmentOf(control);
+  if (attachment === "all") return [];
+  const { agents = [], groups = [] } = attachment;
+  const warning = (message: string): Problem => control.source.problem(["attach"], message);
+  if (agents.length + groups.length === 0)
+    return [warning("It is attached to nobody, so it has no effect. Name an agent or a group.")];
+  const { catalog } = plane;
+  const knownAgents = await plane.agentNames();
+  const knownGroups = [
+    ...catalog.groups.values(),
+    ...[...catalog.agents.values()].flatMap((agent) => agent.groups),
+    ...[...catalog.keys.values()].flatMap((key) => key.group ?? []),
+  ];
+  const strays = (kind: string, names: readonly string[], known: string[]): Problem[] =>
+    names
+      .filter((name) => !known.includes(name))
+      .map((name) =>
+        warning(`No ${kind} is called "${name}" yet. ${suggest(name, [...new Set(known)])}`),
+      );
+  return [...strays("agent", agents, knownAgents), ...strays("group", groups, knownGroups)];
 }
 
 /** Only a misfit in every hosted agent that it reaches is worth a word. */
@@ -104,7 +129,14 @@ export const draftRoutes = [
       try {
         const control = loadDraft(body.text);
         const { passed, failures } = await testsOf(control);
-        return { problems: failures, warnings: await misfitsOf(plane, control), passed };
+        return {
+          problems: failures,
+          warnings: [
+            ...(await strayAttachments(plane, control)),
+            ...(await misfitsOf(plane, control)),
+          ],
+          passed,
+        };
       } catch (error) {
         if (!(error instanceof ReinsError) || error.code !== "invalid") throw error;
         return { problems: [...error.problems], warnings: [], passed: 0 };

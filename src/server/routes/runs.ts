@@ -8,6 +8,7 @@ import { eachEvent } from "../../journal/chain.js";
 import type { RunEvent } from "../../journal/events.js";
 import { checkIsRoot } from "../../journal/family.js";
 import { follow, itemsOf } from "../../journal/follow.js";
+import { isDue as isUnread, readInbox } from "../../journal/inbox.js";
 import type { Outcome } from "../../journal/outcome.js";
 import { findRun, fold } from "../../journal/read.js";
 import { type Progress, runSummaryShape } from "../../plane/digest.js";
@@ -29,6 +30,8 @@ export interface RunView {
   actor?: string;
   /** The user's messages. */
   inputs: string[];
+  /** Messages that have yet to be taken up. */
+  queued: string[];
   waiting: PendingItem[];
   /** Present while it is at rest. */
   outcome?: Outcome;
@@ -50,6 +53,9 @@ const messageFields = {
   context: jsonObject.optional(),
 };
 type Sending = z.output<z.ZodObject<typeof messageFields>>;
+
+/** Long enough for a dead owner's usual lease to run out. */
+const CANCEL_TIME = 15_000;
 
 const accepted = z.object({ runId: z.string() });
 const after = z.coerce.number().int().min(0).default(0);
@@ -137,6 +143,7 @@ export const runRoutes = [
       isHosted: z.boolean(),
       isActive: z.boolean(),
       inputs: z.array(z.string()),
+      queued: z.array(z.string()),
       waiting: z.array(pendingShape),
       outcome: outcomeShape.optional(),
     }),
@@ -144,10 +151,13 @@ export const runRoutes = [
       const { store } = request.plane;
       const { isHosted, isDue } = await requireAccess(request, request.params.id);
       const row = await findRun(store, request.params.id);
-      const { actor, inputs, isAtRest, task } = await fold(store, row);
+      const state = await fold(store, row);
+      const { actor, inputs, isAtRest, task } = state;
+      const mail = (await readInbox(store, row.id)).filter((letter) => isUnread(letter, state));
       return {
         ...{ runId: row.id, agent: row.agent, status: row.status, actor: actor?.id, inputs },
         ...{ isHosted, isActive: row.isLeased || isDue },
+        queued: mail.flatMap((letter) => (letter.type === "message" ? letter.text : [])),
         waiting: await pendingIn(store, row),
         outcome: isAtRest ? task.outcome : undefined,
       };
@@ -218,7 +228,8 @@ export const runRoutes = [
     async handle(request) {
       const { plane, key, params, body } = request;
       await requireAccess(request, params.id);
-      return cancel(plane.store, params.id, { ...body, actor: deciderFor(key, body.actor) });
+      const by = { ...body, actor: deciderFor(key, body.actor) };
+      return cancel(plane.store, params.id, by, AbortSignal.timeout(CANCEL_TIME));
     },
   }),
 ];

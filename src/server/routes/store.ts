@@ -24,8 +24,14 @@ const span = z
   .positive()
   .max(2 ** 50);
 const run = { runId: storedId };
-const lease = { ...run, epoch: whole, leaseMs: whole };
-const debit = { account: storedId, call: text, window: z.number().positive().optional() };
+/** An owner renews every second, so a longer lease would only keep others from a dead one's run. */
+const leaseMs = whole.transform((asked) => Math.min(asked, 60_000));
+const lease = { ...run, epoch: whole, leaseMs };
+const debit = {
+  account: storedId,
+  call: z.union([storedId, z.literal("")]),
+  window: z.number().positive().optional(),
+};
 
 const batchFields = {
   ...lease,
@@ -41,7 +47,7 @@ const batchFields = {
   blobs: z.array(fields({ hash: text, body: text })),
   refunds: z.array(text).optional(),
   debits: z
-    .array(fields({ ...debit, amount: z.number().min(0), most: z.number().optional() }))
+    .array(fields({ ...debit, amount: z.number().min(0).max(1e30), most: z.number().optional() }))
     .optional(),
 };
 
@@ -78,6 +84,11 @@ function isUnbound({ key }: Request): boolean {
   return key.role === "admin" && !key.actor;
 }
 
+/** An agent names its own calls, so each key has names of its own and can refund no other's. */
+function ownCall({ key }: Request, call: string): string {
+  return key.role === "agent" ? `${key.id}:${call}` : call;
+}
+
 async function append(request: Request<unknown, unknown, Batch>): Promise<unknown> {
   const { plane, key, body: batch } = request;
   const row = (await mayWrite(request, batch.runId)) && (await plane.store.run(batch.runId));
@@ -87,10 +98,14 @@ async function append(request: Request<unknown, unknown, Batch>): Promise<unknow
     return plane.store.renew(row.id, batch.epoch, batch.leaseMs);
   if (row.head !== batch.head) return undefined;
   if (isUnbound(request)) return plane.store.append(batch);
-  return plane.uploads.append(row, batch, key.actor).catch((error: unknown) => {
-    if (!(error instanceof Forgery)) throw error;
-    throw forbidden(`The upload to run "${row.id}" is refused. ${error.message}`);
-  });
+  const refunds = batch.refunds?.map((call) => ownCall(request, call));
+  const debits = batch.debits?.map((debit) => ({ ...debit, call: ownCall(request, debit.call) }));
+  return plane.uploads
+    .append(row, { ...batch, refunds, debits }, key.actor)
+    .catch((error: unknown) => {
+      if (!(error instanceof Forgery)) throw error;
+      throw forbidden(`The upload to run "${row.id}" is refused. ${error.message}`);
+    });
 }
 
 const reading = (summary: string) => ({ summary, roles: ANY_ROLE });
@@ -100,7 +115,7 @@ export const storeRoutes = [
   method(
     "claim",
     writing("Take a run's lease"),
-    { ...run, leaseMs: whole, create: z.boolean() },
+    { ...run, leaseMs, create: z.boolean() },
     async (request) => {
       const {
         plane,
@@ -166,16 +181,20 @@ export const storeRoutes = [
     async (request) => {
       const { runId, letter } = request.body;
       if (!(await mayWrite(request, runId))) return false;
-      return isUnbound(request)
-        ? request.plane.store.post(runId, letter)
-        : postLetter(request, runId, letter);
+      if (!isUnbound(request)) return postLetter(request, runId, letter);
+      const isPosted = await request.plane.store.post(runId, letter);
+      if (isPosted && letter.key.startsWith("resolution:"))
+        await request.plane.host.takesUp(rootOf(runId));
+      return isPosted;
     },
   ),
   method("inbox", reading("A run's inbox"), run, async (request) => {
     const { runId } = request.body;
     return (await mayRead(request, runId)) ? request.plane.store.inbox(runId) : [];
   }),
-  method("spent", writing("A budget's total"), debit, ({ plane, body }) => plane.store.spent(body)),
+  method("spent", writing("A budget's total"), debit, (request) =>
+    request.plane.store.spent({ ...request.body, call: ownCall(request, request.body.call) }),
+  ),
   method(
     "seal",
     writing("Keep encrypted values for a run"),

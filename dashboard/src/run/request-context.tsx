@@ -1,0 +1,66 @@
+import { Anchor, Group, Text } from "@mantine/core";
+import type { ReactNode, Ref } from "react";
+import { Link } from "wouter";
+import { shorten } from "../../../src/base/words";
+import type { PendingItem } from "../../../src/run/decide";
+import type { ItemContext } from "../../../src/server/routes/approvals";
+import { at } from "../api";
+import { Verbatim, When, Word } from "../parts/values";
+
+interface Props {
+  item: PendingItem;
+  context: ItemContext | undefined;
+}
+
+/** Its lines have their height before the context has come, so that no button moves when it does. */
+export function Background({ item, context }: Props): ReactNode {
+  const { agent = item.agent, askedAt, controls = [], actor, said } = context ?? {};
+  const speaker =
+    agent === item.agent ? (actor ?? "The user") : `${item.agent}, to its sub-agent ${agent},`;
+  const words = said === undefined ? "" : `${speaker} said: “${shorten(said, 2000)}”`;
+  return (
+    <div>
+      <Text size="sm" c="dimmed" lineClamp={2} h="2lh" title={words}>
+        <Verbatim isWhole>{words}</Verbatim>
+      </Text>
+      <Text size="sm" c="dimmed" truncate>
+        <Anchor component={Link} href={at`/runs/${item.runId}`} inherit>
+          Read the run
+        </Anchor>
+        {askedAt && (
+          <>
+            {" "}
+            · asked <When at={askedAt} />
+          </>
+        )}
+        {controls.length > 0 && ` by ${controls.join(", ")}`}
+      </Text>
+    </div>
+  );
+}
+
+/** Takes the place of the buttons, at their height. */
+export function Fate({ item, context, ref }: Props & { ref: Ref<HTMLDivElement> }): ReactNode {
+  const { resolution } = context ?? {};
+  const lapse = Date.now() >= (item.expiresAt ?? Infinity) ? "expired" : "no longer waiting";
+  const word = resolution ? ("via" in resolution ? "settled" : resolution.answer) : lapse;
+  const isEdited = resolution?.answer === "approved" && resolution.args;
+  return (
+    <Group
+      ref={ref}
+      role="status"
+      tabIndex={-1}
+      h={36}
+      gap="xs"
+      wrap="nowrap"
+      style={{ outline: "none" }}
+    >
+      <Word>{word}</Word>
+      <Text size="sm" truncate>
+        {resolution?.actor && (
+          <Verbatim>{`by ${resolution.actor.id}${isEdited ? ", with changes" : ""}`}</Verbatim>
+        )}
+      </Text>
+    </Group>
+  );
+}
