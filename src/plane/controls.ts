@@ -1,7 +1,6 @@
-import { parseDocument } from "yaml";
 import { z } from "zod";
 import { invalid, ReinsError } from "../base/errors.js";
-import type { Path } from "../base/json.js";
+
 import { parseShape } from "../base/shape.js";
 import { DEFAULT_FILE_BYTES, partOf } from "../base/source.js";
 import { suggest } from "../base/words.js";
@@ -27,7 +26,7 @@ export function testsOf({ group }: ServedControl): Promise<TestReport> {
   return runControlTests(new ControlSet([group]), { agent: "", limits: LIMITS });
 }
 
-/** Only this makes the type that can be saved. */
+/** A control's text that loads and passes its tests. */
 export interface Vetted {
   readonly name: string;
   readonly text: string;
@@ -39,16 +38,6 @@ export async function vet(text: string, file?: string): Promise<Vetted> {
   const { failures } = await testsOf(control);
   if (failures.length > 0) throw invalid(failures);
   return { name: control.rule.name, text };
-}
-
-/** `text` with some values set or, for undefined, removed. Comments and all else stay as they are. */
-export function edited(text: string, ...edits: [Path, unknown][]): string {
-  const document = parseDocument(text);
-  for (const [path, value] of edits) {
-    if (value === undefined) document.deleteIn(path);
-    else document.setIn(path, document.createNode(value));
-  }
-  return document.toString({ lineWidth: 0 });
 }
 
 export function controlNamed(

@@ -1,15 +1,7 @@
-import {
-  type Document,
-  isMap,
-  isNode,
-  isScalar,
-  LineCounter,
-  parseDocument,
-  stringify,
-} from "yaml";
+import { isMap, isNode, isScalar, LineCounter, parseDocument, stringify } from "yaml";
 import type { JsonObject, Path } from "../../../src/base/json";
+import { edited } from "../../../src/controls/edit";
 import type { ControlView } from "../../../src/server/routes/controls";
-
 import type { Seed } from "./seed";
 
 // The YAML is the draft. The form reads and edits it in place, so comments and other keys survive.
@@ -54,27 +46,6 @@ export function valuesOf(text: string): { document: JsonObject; control: JsonObj
   } catch {
     return undefined;
   }
-}
-
-const LAST = ["mode", "tests", "controls"];
-
-function set(document: Document, path: Path, value: unknown): void {
-  if (value === undefined) return void (document.hasIn(path) && document.deleteIn(path));
-  const old = document.getIn(path, true);
-  const node = document.createNode(value);
-  if (isNode(old)) Object.assign(node, { comment: old.comment, commentBefore: old.commentBefore });
-  document.setIn(path, node);
-  // A new key lands at the end, and these read better there.
-  const parent = document.getIn(path.slice(0, -1));
-  const rank = ({ key }: { key: unknown }): number => LAST.indexOf(`${key}`);
-  if (old === undefined && isMap(parent)) parent.items.sort((a, b) => rank(a) - rank(b));
-}
-
-/** `text` with each path set or, for undefined, removed. */
-export function edited(text: string, ...edits: [Path, unknown][]): string {
-  const document = parseDocument(text);
-  for (const [path, value] of edits) set(document, path, value);
-  return document.toString({ lineWidth: 0 });
 }
 
 export function withMode(text: string, mode: ControlView["mode"]): string {

@@ -12,9 +12,10 @@ import {
 } from "@mantine/core";
 import { type ChangeEvent, type ReactNode, useState } from "react";
 import type { Json, JsonObject, Path } from "../../../src/base/json";
+import { edited } from "../../../src/controls/edit";
 import { MONOSPACE } from "../parts/dialog";
 import { useAgents } from "../parts/filters";
-import { CONTROL, edited, valuesOf } from "./draft";
+import { CONTROL, valuesOf } from "./draft";
 import { Pairs } from "./pairs";
 import { Variables } from "./variables";
 

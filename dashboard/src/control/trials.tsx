@@ -2,6 +2,7 @@ import { Anchor, Button, Group, NativeSelect, Stack, Text, Textarea } from "@man
 import { useMutation } from "@tanstack/react-query";
 import { type ReactNode, useState } from "react";
 import { count, shorten } from "../../../src/base/words";
+import { edited } from "../../../src/controls/edit";
 import type { Verdict } from "../../../src/gate/verdict";
 import type { DraftBacktest } from "../../../src/server/routes/drafts";
 import { at, request, tell } from "../api";
@@ -10,7 +11,7 @@ import { useAgents } from "../parts/filters";
 import { Failure, Section } from "../parts/page";
 import { asJson, Verbatim } from "../parts/values";
 import { Line, VerdictLines } from "../run/verdict";
-import { CONTROL, edited, valuesOf } from "./draft";
+import { CONTROL, valuesOf } from "./draft";
 import type { Seed } from "./seed";
 
 // An answer is shown only while the draft is still the one that it is about.

@@ -3,11 +3,12 @@ import { compileDefinition } from "../../agent-control/definition.js";
 import { rendered } from "../../agent-control/template.js";
 import { isObject, type JsonObject } from "../../base/json.js";
 import { codeSource } from "../../base/source.js";
+import { edited } from "../../controls/edit.js";
 import type { ServedControl } from "../../controls/served.js";
 import type { Attachment } from "../../controls/types.js";
 import { attachmentOf, type StoredControl } from "../../plane/catalog.js";
 import type { ChangeBody } from "../../plane/changes.js";
-import { edited, loadDraft } from "../../plane/controls.js";
+import { loadDraft } from "../../plane/controls.js";
 
 // Between Agent Control's definitions and the text that a server keeps of every control.
 

@@ -2,11 +2,12 @@ import { createTwoFilesPatch } from "diff";
 import { z } from "zod";
 import { ReinsError } from "../../base/errors.js";
 import { fields } from "../../base/shape.js";
+import { edited } from "../../controls/edit.js";
 import { isImported } from "../../controls/imported.js";
 import { attachmentShape, VERBS } from "../../controls/shapes.js";
 import type { Attachment } from "../../controls/types.js";
 import { attachmentOf, type StoredControl } from "../../plane/catalog.js";
-import { applyEdits, controlNamed, type Edit, edited, vet } from "../../plane/controls.js";
+import { applyEdits, controlNamed, type Edit, vet } from "../../plane/controls.js";
 import { ADMIN, PEOPLE, route } from "../route.js";
 import { DONE, done } from "../shapes.js";
 
