@@ -36,16 +36,21 @@ export interface PageRequest {
 const MOST_SCANNED = 10_000;
 
 export async function readPage<Item>(store: SqlStore, request: PageRequest): Promise<Page<Item>> {
-  const { table, text, since = 0, until = Infinity, cursor = timePrefix(until), limit } = request;
-  const values: Value[] = [timePrefix(since), cursor];
+  const { table, text, since, until = Infinity, cursor = timePrefix(until), limit } = request;
+  const values: Value[] = [cursor];
+  // With a bound on both sides, SQLite takes a narrower index for just as good.
+  const bounds = since
+    ? `position < $1 AND position >= $${values.push(timePrefix(since))}`
+    : "position < $1";
+  const boundCount = values.length;
   const equalities = (columns: PageRequest["others"] = {}): string[] =>
     Object.entries(columns).flatMap(([column, value]) =>
       value === undefined ? [] : `${column} = $${values.push(asColumn(value))}`,
     );
   const tests = equalities(request.indexed);
   const leads = tests.splice(0, request.isJoint ? tests.length : 1);
-  const range = `FROM ${table} WHERE ${[...leads, "position >= $1 AND position < $2"].join(" AND ")} ORDER BY position DESC`;
-  const rangeValues = values.slice(0, 2 + leads.length);
+  const range = `FROM ${table} WHERE ${[...leads, bounds].join(" AND ")} ORDER BY position DESC`;
+  const rangeValues = values.slice(0, boundCount + leads.length);
   tests.push(...equalities(request.others));
   if (text) {
     const pattern = `%${JSON.stringify(text).slice(1, -1).replace(/[!%_]/g, "!$&")}%`;
