@@ -33,6 +33,14 @@ export function client(url, key, headers = {}) {
   return ask;
 }
 
+export const cap = (most, more = {}) => ({
+  name: "cap",
+  tool: "pay",
+  when: `args.n > ${most}`,
+  deny: "Too much.",
+  ...more,
+});
+
 export const textOf = (control, beside = {}) => stringify({ ...beside, controls: [control] });
 
 /** What a test does to a running server, as its admin. */

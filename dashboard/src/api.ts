@@ -12,15 +12,6 @@ import {
 import type { Page } from "../../src/plane/pages";
 import type { Holder } from "../../src/server/routes/sessions";
 
-export class ApiError extends Error {
-  readonly status: number;
-
-  constructor(status: number, message: string) {
-    super(message);
-    this.status = status;
-  }
-}
-
 export const queries = new QueryClient({
   // The browser's idea of being offline says nothing about a server on this machine.
   defaultOptions: {
@@ -38,13 +29,12 @@ export async function request<Reply>(method: string, path: string, body?: unknow
     headers: { "content-type": "application/json" },
     body: typeof body === "string" ? body : JSON.stringify(body),
   }).catch(() => {
-    throw new ApiError(0, "The server does not answer. Check that it is running.");
+    throw new Error("The server does not answer. Check that it is running.");
   });
   const value = await response.json().catch(() => undefined);
   if (response.ok) return value;
   if (response.status === 401) queries.setQueryData(ME, null);
-  throw new ApiError(
-    response.status,
+  throw new Error(
     value?.error?.message?.replace(/^(body|query)\S*: /gm, "") ??
       `The server answered ${response.status}.`,
   );

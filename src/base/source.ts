@@ -30,6 +30,11 @@ export function codeSource(value: unknown, label: string): Source {
   };
 }
 
+/** A value from the command line, which has no place to point at. */
+export function argumentSource(value: unknown): Source {
+  return { value, problem: (_path, message) => ({ message }) };
+}
+
 /** The part of `source` under `path`, which holds `value`. */
 export function partOf(source: Source, path: Path, value: unknown): Source {
   return {

@@ -1,6 +1,6 @@
 import { invalid } from "../base/errors.js";
 import { parseShape } from "../base/shape.js";
-import { readSource, type Source } from "../base/source.js";
+import { argumentSource, readSource } from "../base/source.js";
 import { count } from "../base/words.js";
 import type { ControlSet } from "../controls/control-set.js";
 import { pathOf } from "../controls/documents.js";
@@ -17,7 +17,7 @@ import type { Invocation } from "./invocation.js";
 
 /** A controls file or a pack that is named on the command line. */
 export function controlsIn(file: string, maxBytes?: number): ControlSet {
-  const source: Source = { value: file, problem: (_path, message) => ({ message }) };
+  const source = argumentSource(file);
   if ("model" in Object(readSource(pathOf(file, source), { maxBytes }).value))
     throw invalid([{ message: `${file} is an agent file. Name its controls file instead.` }]);
   return loadControls(source, { maxBytes });

@@ -5,7 +5,7 @@ import { z } from "zod";
 import { invalid } from "../base/errors.js";
 import { isGlob } from "../base/globs.js";
 import { parseShape } from "../base/shape.js";
-import { readSource, readText, type Source } from "../base/source.js";
+import { argumentSource, readSource, readText } from "../base/source.js";
 import { type Document, documentsIn } from "../controls/documents.js";
 import type { Rule } from "../controls/rule.js";
 import { faultsOfServed } from "../controls/served.js";
@@ -82,8 +82,7 @@ function checkOrder(rules: readonly Rule[]): void {
 }
 
 function documentsOf(file: string): Document[] {
-  const source: Source = { value: file, problem: (_path, message) => ({ message }) };
-  return documentsIn(source, { collect: (load) => [load()] });
+  return documentsIn(argumentSource(file), { collect: (load) => [load()] });
 }
 
 function split(file: string): LocalControl[] {

@@ -12,7 +12,7 @@ export type Verdict = Grounds &
  * - `control`: a control matched
  * - `error`: a control or a schema failed, so the gate could not decide
  * - `unknown_tool`, `not_allowed`, `arguments`, `scope`: the call fell at that check
- * - `forbidden`: a path or a command is outside what its tool  is confined to
+ * - `forbidden`: a path or a command is outside what its tool is confined to
  * - `paused`: the agent is paused on its server
  */
 export type Cause =

@@ -39,6 +39,13 @@ export async function readInbox(store: Pick<Store, "inbox">, runId: string): Pro
   );
 }
 
+/** The one answer that the waiting item `id` has been sent, if any. */
+export function resolutionOf(id: string, inbox: readonly Mail[]): Resolution | undefined {
+  return inbox.flatMap((mail) =>
+    mail.type === "resolution" && mail.id === id ? mail.resolution : [],
+  )[0];
+}
+
 /** Whether `mail` has yet to be copied into the journal. */
 export function isDue(mail: Mail, state: RunState): boolean {
   if (mail.type === "message") return !state.tasks.has(mail.messageId);

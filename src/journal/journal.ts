@@ -145,7 +145,7 @@ export class Journal {
       debits,
       leaseMs: this.#leaseMs,
       agent: state.agent,
-      status: (!debits && state.isAtRest && state.task.outcome?.status) || "running",
+      status: debits ? "running" : state.status,
       steps: state.steps,
       waiting: JSON.stringify(state.waiting),
       inboxRead: this.#inboxLength - this.mail.length,

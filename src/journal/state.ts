@@ -73,6 +73,11 @@ export class RunState {
     return items;
   }
 
+  /** What a list of runs says of it. */
+  get status(): Outcome["status"] | "running" {
+    return (this.isAtRest && this.task.outcome?.status) || "running";
+  }
+
   /** The current message's standing, or `busy` if work has been done since its last outcome. */
   get standing(): Task["standing"] | "busy" {
     return this.isAtRest || this.tasks.size === 0 ? this.task.standing : "busy";

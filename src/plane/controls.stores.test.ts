@@ -1,15 +1,8 @@
 import { describe, expect, test } from "vitest";
-import { decides, gateOn, parrot, say, server, soon, textOf } from "../../test/server.js";
+import { cap, decides, gateOn, parrot, say, server, soon, textOf } from "../../test/server.js";
 import { DATABASES, freshLocation } from "../../test/stores.js";
 import { runs, spy } from "../../test/support.js";
 
-const cap = (most, more = {}) => ({
-  name: "cap",
-  tool: "pay",
-  when: `args.n > ${most}`,
-  deny: "Too much.",
-  ...more,
-});
 const pay = (n) => ({ tool: "pay", args: { n } });
 
 describe.each(DATABASES)("a server's controls, in %s", (kind) => {

@@ -136,8 +136,9 @@ export class Host {
   async takesUp(runId: string): Promise<boolean> {
     const { store } = this.#around;
     const ownership = await ownershipOf(store, runId);
+    if (ownership?.isHosted) return true;
     // A journal that a key uploaded must never steer this process's tools.
-    if (ownership?.isHosted || ownership?.keyId !== 0) return ownership?.isHosted === true;
+    if (ownership?.keyId !== 0) return false;
     const origin = this.blueprints.get((await findRun(store, runId)).agent)?.origin;
     if (!origin) return false;
     const { configuration } = await readRun(store, runId);

@@ -53,7 +53,7 @@ export class Indexer {
     const batches = this.#unwritten.splice(0);
     for (const [index, statements] of batches.entries()) {
       try {
-        await this.#store.guarded([["SELECT 1"], ...statements]);
+        await this.#store.transaction(statements);
       } catch (error) {
         const rest = batches.slice(index);
         if (rest.flat().length <= MOST_UNWRITTEN) this.#unwritten.unshift(...rest);

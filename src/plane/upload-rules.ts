@@ -5,7 +5,7 @@ import type { Actor } from "../controls/types.js";
 import { idempotencyKey } from "../journal/call.js";
 import type { EventOf, RunEvent } from "../journal/events.js";
 import { childId } from "../journal/family.js";
-import { readInbox } from "../journal/inbox.js";
+import { readInbox, resolutionOf } from "../journal/inbox.js";
 import { RunState } from "../journal/state.js";
 import type { Store } from "../journal/store.js";
 import { runIdOf } from "../run/waiting.js";
@@ -130,11 +130,9 @@ export class Witnessed {
 
   async #toResolution(event: EventOf<"resolved">): Promise<string | undefined> {
     const { v, seq, at, type, id, call, ...resolution } = event;
-    const inbox = await readInbox(this.#store, this.state.id);
-    const sent = inbox.find((mail) => mail.type === "resolution" && mail.id === id);
+    const sent = resolutionOf(id, await readInbox(this.#store, this.state.id));
     const isTrue =
-      this.state.call(call).waiting?.id === id &&
-      canonical(Object(sent).resolution) === canonical(resolution);
+      this.state.call(call).waiting?.id === id && canonical(sent) === canonical(resolution);
     return isTrue ? undefined : "claims a decision that nobody made";
   }
 

@@ -40,7 +40,7 @@ export class Uploads {
     const receipt = await this.#store.append({
       ...batch,
       agent: state.agent,
-      status: (state.isAtRest && state.task.outcome?.status) || "running",
+      status: state.status,
       waiting: JSON.stringify(state.waiting),
     });
     if (typeof receipt === "object") this.#folded.set(row.id, witnessed);

@@ -4,6 +4,7 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import {
+  cap,
   decides,
   gateOn,
   parrot,
@@ -15,13 +16,6 @@ import {
 } from "../../test/server.js";
 import { call, eventsOf, folder, runs, scripted, spy, start } from "../../test/support.js";
 
-const cap = (most, more = {}) => ({
-  name: "cap",
-  tool: "pay",
-  when: `args.n > ${most}`,
-  deny: "Too much.",
-  ...more,
-});
 const pay = (n) => call("pay", { n });
 const warnings = () => vi.spyOn(process, "emitWarning").mockImplementation(() => {});
 

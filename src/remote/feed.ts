@@ -12,7 +12,7 @@ import { actorShape } from "../controls/shapes.js";
 import { type Connection, errorIn, unreachable } from "./connection.js";
 
 /** Each message of the stream, and the file on disk. It is always the whole set. */
-export const offerShape = z.object({
+const offerShape = z.object({
   controls: z.array(z.object({ name: z.string(), version: z.int(), text: z.string() })),
   paused: z.boolean(),
   pausedAgents: z.array(z.string()).optional(),
@@ -80,7 +80,7 @@ export class RemoteFeed implements Feed {
     const { get } = await (this.#address.startsWith("https:")
       ? import("node:https")
       : import("node:http"));
-    for (let wait = 50, isFirst = true; !signal.aborted; isFirst = false) {
+    for (let wait = 50; !signal.aborted; ) {
       const request = get(this.#address, {
         headers: this.#connection.headers,
         agent: false,
@@ -94,7 +94,7 @@ export class RemoteFeed implements Feed {
       );
       onAnswer(failure);
       // A stream that breaks and comes straight back is no news.
-      if (!isFirst && wait > 50 && this.current && !signal.aborted) this.#noteAbsence(failure);
+      if (wait > 50 && this.current && !signal.aborted) this.#noteAbsence(failure);
       wait = Math.min(wait * 2, LONGEST_BACKOFF);
       await new Promise((wake) => setTimeout(wake, wait * (0.5 + Math.random() / 2)).unref());
     }

@@ -7,7 +7,7 @@ import type { Actor } from "../controls/types.js";
 import { recordedValidator } from "../gate/validator.js";
 import type { EventOf, Resolution, RunEvent } from "../journal/events.js";
 import { ancestorsOf, checkIsRoot, rootOf } from "../journal/family.js";
-import { isDue, post, readInbox } from "../journal/inbox.js";
+import { isDue, post, readInbox, resolutionOf } from "../journal/inbox.js";
 import { Journal } from "../journal/journal.js";
 import { leaseLength } from "../journal/lease.js";
 import { isExpired, type Outcome, type WaitingItem } from "../journal/outcome.js";
@@ -147,10 +147,7 @@ async function alreadyDecided(
   const resolution =
     events.find(
       (event): event is EventOf<"resolved"> => event.type === "resolved" && event.id === id,
-    ) ??
-    inbox.flatMap((mail) =>
-      mail.type === "resolution" && mail.id === id ? mail.resolution : [],
-    )[0];
+    ) ?? resolutionOf(id, inbox);
   const time = (at: number): string => new Date(at).toISOString();
   if (resolution && resolution.answer !== "expired") {
     const what = "via" in resolution ? "settled" : resolution.answer;

@@ -156,7 +156,7 @@ export class SqlStore implements Store {
       (entry): Statement => [sql, runId, entry.token, entry.body, entry.keepFor],
     );
     await this.query(SWEEP_VAULT);
-    await this.#use((driver) => driver.guarded(inserts, 0));
+    await this.transaction(inserts);
   }
 
   async sealed(runId: string, token: string): Promise<string | undefined> {
@@ -252,9 +252,13 @@ export class SqlStore implements Store {
     await driver?.close();
   }
 
-  /** This and `guarded` also serve a server, whose own tables are in the same database. */
+  /** This, `transaction` and `guarded` also serve a server, whose own tables are in the same database. */
   query(...statement: Statement): Promise<Row[]> {
     return this.#use((driver) => driver.query(...statement));
+  }
+
+  async transaction(statements: Statement[]): Promise<void> {
+    await this.#use((driver) => driver.guarded(statements, 0));
   }
 
   /** Runs the statements atomically, or only the first if that returns no row. */

@@ -103,7 +103,7 @@ export const eventRoutes = [
           audit.addMatches(id, { ...occasion, stage }, verdict.matches ?? []);
         else audit.addVerdict(id, occasion, { stage }, verdict);
       }
-      await store.guarded([["SELECT 1"], ...audit.statements]);
+      await store.transaction(audit.statements);
       return { received: events.length, enqueued: events.length, dropped: 0, status: "queued" };
     },
   }),

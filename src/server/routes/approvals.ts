@@ -6,7 +6,7 @@ import type { Actor } from "../../controls/types.js";
 import { asksIn } from "../../gate/verdict.js";
 import { eachEvent } from "../../journal/chain.js";
 import type { Resolution } from "../../journal/events.js";
-import { readInbox } from "../../journal/inbox.js";
+import { readInbox, resolutionOf } from "../../journal/inbox.js";
 import { findRun } from "../../journal/read.js";
 
 import {
@@ -80,10 +80,7 @@ export const approvalRoutes = [
         if (event.type === "decision")
           context.controls = asksIn(event.verdict).map(({ control }) => control);
         if (event.type !== "waiting" || event.id !== id) continue;
-        const inbox = await readInbox(store, row.id);
-        const [resolution] = inbox.flatMap((mail) =>
-          mail.type === "resolution" && mail.id === id ? mail.resolution : [],
-        );
+        const resolution = resolutionOf(id, await readInbox(store, row.id));
         const controls = event.kind === "approval" ? context.controls : [];
         return { ...context, controls, askedAt: event.at, resolution };
       }
