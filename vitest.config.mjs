@@ -20,6 +20,10 @@ export default defineConfig({
   resolve: {
     alias: [
       { find: /^reins$/, replacement: at("src/index.ts") },
+      {
+        find: /^reins\/(strands|ai-sdk|openai-agents|langchain)$/,
+        replacement: at("src/adapters/$1.ts"),
+      },
       { find: /^reins\/(testing|server)$/, replacement: at("src/$1/index.ts") },
     ],
   },

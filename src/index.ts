@@ -1,5 +1,7 @@
 export { type Agent, agent, loadAgent } from "./agent/agent.js";
-export { createGate, type GateOptions, type StepGate } from "./agent/create-gate.js";
+export { createGate, type JournalledGate, type StepGate } from "./agent/create-gate.js";
+export type { GateOptions } from "./agent/gate-plan.js";
+export type { CallOutcome, GateRun, WrapOptions } from "./agent/gate-run.js";
 export type {
   AgentOptions,
   Harness,
@@ -36,6 +38,8 @@ export {
   tool,
 } from "./gate/tool.js";
 export type { Verdict } from "./gate/verdict.js";
+export { RunEnded } from "./guest/guest-run.js";
+export type { RunIdentity } from "./guest/plan.js";
 export type { EventOf, RunEvent } from "./journal/events.js";
 export type { StreamItem, TextDelta } from "./journal/follow.js";
 export type { Outcome, Status, Usage, WaitingItem } from "./journal/outcome.js";

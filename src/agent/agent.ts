@@ -1,21 +1,17 @@
-import { randomBytes, randomUUID } from "node:crypto";
-import type { z } from "zod";
+import { randomUUID } from "node:crypto";
 import { ReinsError } from "../base/errors.js";
-import { parseShape } from "../base/shape.js";
+import { checked, parseShape } from "../base/shape.js";
 import { codeSource } from "../base/source.js";
-import { identifier } from "../controls/shapes.js";
-import type { Actor } from "../controls/types.js";
 import type { Schema } from "../gate/tool.js";
-import { readEvents } from "../journal/chain.js";
 import { type RunEvent, truncationIn } from "../journal/events.js";
+import { newRunId } from "../journal/family.js";
 import { follow, type StreamItem } from "../journal/follow.js";
 import type { Outcome } from "../journal/outcome.js";
-import { findRun } from "../journal/read.js";
 import type { Store } from "../journal/store.js";
 import { type ReplayReport, replay } from "../lab/replay.js";
-import { cancel, decide, type PendingItem, pendingItems, settlement } from "../run/decide.js";
 import { type DriveRequest, drive } from "../run/drive.js";
 import { defaultLocation, openStore } from "../stores/open.js";
+import { type Desk, deskFor, runIdIn } from "./desk.js";
 import { type Blueprint, serverOf } from "./draft.js";
 import { type ModelChoice, readAgentFile } from "./file.js";
 import { type Loader, loaderFor } from "./loader.js";
@@ -23,21 +19,18 @@ import {
   type AgentOptions,
   type AnswerOf,
   agentShape,
-  approveShape,
   followShape,
   type ResumeOptions,
   type RunOptions,
-  reasonShape,
   replayShape,
   resumeShape,
   runShape,
-  settleShape,
 } from "./options.js";
 import { type RunStream, streamOf } from "./stream.js";
 import { blueprints } from "./sub-agents.js";
 
 /** What goes wrong inside a run is an outcome. Misuse, and a damaged journal, throw a `ReinsError`. */
-export interface Agent<Value = never> {
+export interface Agent<Value = never> extends Desk {
   readonly name: string;
   /**
    * Starts a run, or adds a message to the run with `id`. If that run is busy, the message is
@@ -49,29 +42,11 @@ export interface Agent<Value = never> {
   resume(id: string, options?: ResumeOptions): Promise<Outcome<Value>>;
   /** The events after position `after`, from any process, until nobody is driving the run. */
   follow(id: string, options?: { after?: number; signal?: AbortSignal }): AsyncIterable<StreamItem>;
-  /** The run's journal, checked against its hash chain. */
-  events(id: string): Promise<RunEvent[]>;
   /** Puts a run to this agent's gate and limits, or to the recorded ones. No model or tool is called. */
   replay(
     run: string | readonly RunEvent[],
     options?: { asRecorded?: boolean },
   ): Promise<ReplayReport>;
-
-  /** What this agent's runs are waiting for. */
-  approvals(): Promise<PendingItem[]>;
-  /** `args` replaces the arguments whole. Deciding does not resume, and a second decision throws. */
-  approve(
-    id: string,
-    options?: { actor?: Actor; args?: Record<string, unknown> },
-  ): Promise<PendingItem>;
-  reject(id: string, options?: { actor?: Actor; reason?: string }): Promise<PendingItem>;
-  /** Says how a call in doubt turned out. One that did not run is gated and run on resume. */
-  settle(
-    id: string,
-    answer: "not_run" | (({ result: unknown } | { notRun: true }) & { actor?: Actor }),
-  ): Promise<PendingItem>;
-  /** Stops the run, in whatever process, and drops its queue. Gives its outcome, which is unchanged if it had ended. */
-  cancel(id: string, options?: { actor?: Actor; reason?: string }): Promise<Outcome>;
   /**
    * Closes the connections to servers, of which MCP's would keep the process alive, and the store, unless it was passed
    * in already open.
@@ -97,15 +72,6 @@ export async function loadAgent(
   const { made, loader } = assemble(readAgentFile(file, [options]), options.store);
   await loader.plan();
   return made;
-}
-
-/** Short enough to type, and never mistaken for a flag. */
-export function newRunId(): string {
-  return `run_${randomBytes(8).toString("hex")}`;
-}
-
-export function checked<T>(shape: z.ZodType<T>, value: unknown, label = "options"): T {
-  return parseShape(shape, codeSource(value, label));
 }
 
 export function requestFor(text: string, options: RunOptions): DriveRequest {
@@ -150,10 +116,12 @@ function assemble(
         request.onEvent?.(event);
       },
     });
-  const runId = (id: string): string => checked(identifier, id, "id");
-  const events = async (id: string): Promise<RunEvent[]> =>
-    readEvents(store, await findRun(store, runId(id)));
+  const desk = deskFor(
+    () => store,
+    (agent) => agent === name,
+  );
   const made: Agent = {
+    ...desk,
     name,
     run: async (message, options = {}) => start(requestFor(message, options)),
     stream(message, options = {}) {
@@ -161,35 +129,15 @@ function assemble(
       return streamOf(request.runId, (listener) => start({ ...request, ...listener }));
     },
     resume: async (id, options = {}) =>
-      start({ runId: runId(id), ...checked(resumeShape, options) }),
-    follow: (id, options = {}) => follow(store, runId(id), checked(followShape, options)),
-    events,
+      start({ runId: runIdIn(id), ...checked(resumeShape, options) }),
+    follow: (id, options = {}) => follow(store, runIdIn(id), checked(followShape, options)),
     async replay(run, options = {}) {
       const { asRecorded } = checked(replayShape, options);
       return replay(
-        typeof run === "string" ? await events(run) : run,
+        typeof run === "string" ? await desk.events(run) : run,
         asRecorded ? undefined : await loader.plan(),
       );
     },
-
-    approvals: async () => (await pendingItems(store)).filter((item) => item.agent === name),
-    async approve(id, options = {}) {
-      const { actor, args } = checked(approveShape, options);
-      return decide(store, id, { answer: "approved", args }, actor);
-    },
-    async reject(id, options = {}) {
-      const { actor, reason } = checked(reasonShape, options);
-      return decide(store, id, { answer: "rejected", reason }, actor);
-    },
-    async settle(id, answer) {
-      const { actor, result } = checked(
-        settleShape,
-        answer === "not_run" ? { notRun: true } : answer,
-        "answer",
-      );
-      return decide(store, id, settlement(result), actor);
-    },
-    cancel: async (id, options = {}) => cancel(store, runId(id), checked(reasonShape, options)),
     async close() {
       await loader.close();
       if (store !== given) await store.close();

@@ -1,102 +1,117 @@
 import { randomUUID } from "node:crypto";
-import { z } from "zod";
 import { messageOf } from "../base/errors.js";
-import { nameMatcher } from "../base/globs.js";
-import { fields, namePattern, parseShape } from "../base/shape.js";
-import { codeSource, partOf } from "../base/source.js";
+import { checked, parseShape } from "../base/shape.js";
+import { codeSource, type Source } from "../base/source.js";
+import { hintsFor } from "../context/hints.js";
 import type { Consult } from "../controls/consult.js";
-import { withoutServer } from "../controls/documents.js";
-import { LiveControls } from "../controls/live.js";
-import { loadControls } from "../controls/load.js";
 import { pauseOf } from "../controls/served.js";
 import { stepShape } from "../controls/shapes.js";
-import type { Controls, Step } from "../controls/types.js";
+import type { Step } from "../controls/types.js";
 import { Gate } from "../gate/gate.js";
 import { checkStep } from "../gate/step.js";
-import type { Tool } from "../gate/tool.js";
 import { refusal, type Verdict } from "../gate/verdict.js";
+import type { Gap } from "../guest/gaps.js";
+import type { GuestRun } from "../guest/guest-run.js";
+import { Guests } from "../guest/guests.js";
+import type { RunIdentity } from "../guest/plan.js";
 import { answer, answerIn } from "../run/consult.js";
 import { toolContext } from "../run/execute.js";
-import { type Limits, limitsShape } from "../run/limits.js";
-import { feedFrom, itemsAt, modelOf } from "./draft.js";
-import { type AgentOptions, agentShape, modelFields } from "./options.js";
-import { registerTools } from "./plan.js";
-
-/** The model is only for controls that have a `judge`. */
-export interface GateOptions
-  extends Partial<Pick<AgentOptions, "model" | "baseUrl" | "modelSettings">> {
-  controls?: Controls;
-  /** With tools, a call is also checked for its name, arguments and scopes. Only a `lookup` runs one. */
-  tools?: readonly Tool[];
-  allow?: readonly string[];
-  /** What expressions see as `agent`, and the name by which a server knows it. */
-  agent?: string;
-  /** The key for a server that `controls` names. Default: `REINS_API_KEY`. */
-  serverKey?: string;
-  limits?: Pick<Limits, "argumentBytes" | "argumentDepth" | "fileBytes">;
-}
+import { type Desk, deskFor } from "./desk.js";
+import { type GateOptions, type GatePlan, gatePlanOf } from "./gate-plan.js";
+import { type GateRun, gateRunOf, type Wrap, wrapping } from "./gate-run.js";
+import { identityShape } from "./options.js";
 
 /** The gate of Reins' own loop, for use in any other. */
 export interface StepGate {
-  /** Throws only for a malformed step. Whatever else goes wrong is a `deny`. */
+  /** Throws only for a malformed step. Whatever else goes wrong is a `deny`. Nothing is journalled. */
   check(step: Step): Promise<Verdict>;
   /** Stops following a server. The next check follows it again. */
   close(): void;
 }
 
-const gateShape = fields({
-  controls: agentShape.shape.controls,
-  tools: z.array(z.unknown()).optional(),
-  allow: z.array(namePattern).default(["*"]),
-  agent: z.string().default(""),
-  serverKey: agentShape.shape.serverKey,
-  limits: limitsShape,
-  ...modelFields,
-});
+/** What `createGate` gives: `check`, and runs with a journal, history and approvals. */
+export interface JournalledGate extends StepGate, Desk {
+  /** Starts a run for a loop of your own, or goes on with the one that has this `id`. */
+  run(identity?: RunIdentity): GateRun;
+  /** As `run().wrap`. All that is wrapped here shares one run, so use it for one conversation only. */
+  wrap: Wrap;
+  /** The sentences that controls would add to this tool's description. */
+  hints(tool: string): string[];
+  /** Also closes the store, unless it was passed in already open. */
+  close(): Promise<void>;
+}
 
-export function createGate(options: GateOptions): StepGate {
-  const source = codeSource(options, "createGate");
-  const definition = parseShape(gateShape, source);
-  const { controls, tools, allow, agent, limits } = definition;
-  const registry = tools && registerTools(itemsAt(source, "tools", tools));
-  const model = definition.model === undefined ? undefined : modelOf({ source, definition });
-  const advisers = { tools: registry?.tools ?? new Map(), model, limits };
-  const { local, url } = withoutServer(partOf(source, ["controls"], controls));
-  const feed = feedFrom(url, agent, definition.serverKey);
-  const live = new LiveControls(
-    (onFile) => loadControls(local, { maxBytes: limits.fileBytes, onFile }),
-    { feed },
-  );
-  const settings = { registry, allows: nameMatcher(allow), limits, repair: true };
-  let gate = new Gate({ ...settings, controls: live.current });
-  return {
-    async check(step) {
-      const stepSource = codeSource(step, "step");
-      const parsed = parseShape(stepShape, stepSource);
-      if (feed) {
-        const failure = await feed.open().catch((error: unknown) => messageOf(error));
-        if (failure) return refusal("deny", "error", failure);
-        if (live.halt) return refusal("deny", "paused", pauseOf(agent));
-        parsed.actor = (live.actor as typeof parsed.actor) ?? parsed.actor;
-      }
-      const consult: Consult = async (question, { timeout }) => {
-        const caller = {
-          id: "",
-          nonce: randomUUID(),
-          actor: parsed.actor,
-          context: parsed.context ?? {},
-        };
-        const answered = await answer(question, {
-          advisers,
-          timeout,
-          context: (deadline) => toolContext(caller, { call: "lookup", attempt: 1 }, deadline),
-        });
-        return answerIn(answered);
-      };
-      const current = await live.refresh();
-      if (current !== gate.settings.controls) gate = new Gate({ ...settings, controls: current });
-      return checkStep(gate, parsed, { source: stepSource, agent, consult });
+const households = new WeakMap<object, { plan: GatePlan; loops: Guests[] }>();
+
+export function createGate(options: GateOptions): JournalledGate {
+  const plan = gatePlanOf(codeSource(options, "createGate"));
+  const own = new Guests(plan, "custom");
+  const loops = [own];
+  const start = (identity: RunIdentity = {}): GuestRun => {
+    own.survey();
+    return own.run(checked(identityShape, identity));
+  };
+  let shared: GuestRun | undefined;
+  const gate: JournalledGate = {
+    ...deskFor(plan.store, (agent) => loops.some(({ loop }) => agent === (plan.agent || loop))),
+    check: checker(plan),
+    run: (identity) => gateRunOf(start(identity)),
+    wrap: wrapping(() => {
+      shared ??= start();
+      return shared;
+    }),
+    hints: (name) => hintsFor({ name }, plan.controls.current),
+    async close() {
+      plan.feed?.close();
+      for (const guests of loops) await guests.leave();
+      await plan.closeStore();
     },
-    close: () => feed?.close(),
+  };
+  households.set(gate, { plan, loops });
+  return gate;
+}
+
+/** An adapter's way into a gate. It warns at once of the controls that `loop` cannot enforce. */
+export function adapt(
+  given: JournalledGate | GateOptions,
+  loop: string,
+  gaps: readonly Gap[] = [],
+): { gate: JournalledGate; guests: Guests } {
+  const gate = households.has(given)
+    ? (given as JournalledGate)
+    : createGate({ agent: loop, ...(given as GateOptions) });
+  const { plan, loops } = households.get(gate) as { plan: GatePlan; loops: Guests[] };
+  const guests = loops.find((known) => known.loop === loop) ?? new Guests(plan, loop, gaps);
+  if (!loops.includes(guests)) loops.push(guests);
+  guests.survey();
+  return { gate, guests };
+}
+
+function checker(plan: GatePlan): StepGate["check"] {
+  const { agent, controls: live, feed, registry, allows, limits } = plan;
+  const settings = { registry, allows, limits, repair: true };
+  let gate = new Gate({ ...settings, controls: live.current });
+  return async (step) => {
+    const source: Source = codeSource(step, "step");
+    const parsed = parseShape(stepShape, source);
+    if (feed) {
+      const failure = await feed.open().catch((error: unknown) => messageOf(error));
+      if (failure) return refusal("deny", "error", failure);
+      if (live.halt) return refusal("deny", "paused", pauseOf(agent));
+      parsed.actor = (live.actor as typeof parsed.actor) ?? parsed.actor;
+    }
+    const consult: Consult = async (question, { timeout }) => {
+      const { actor, context = {} } = parsed;
+      const caller = { id: "", nonce: randomUUID(), actor, context };
+      const answered = await answer(question, {
+        advisers: plan.advisersOf(""),
+        timeout,
+        context: (deadline) => toolContext(caller, { call: "lookup", attempt: 1 }, deadline),
+      });
+      return answerIn(answered);
+    };
+    const current = await live.refresh();
+    if (current !== gate.settings.controls) gate = new Gate({ ...settings, controls: current });
+    return checkStep(gate, parsed, { source, agent, consult });
   };
 }

@@ -109,7 +109,7 @@ export function draftOf(written: Blueprint, household: Household, parent?: Draft
   });
   const draft = { ...written, definition, model, controls, household, parent };
   checkBudgets(draft);
-  const done = doneOf(written, controls.current);
+  const done = doneOf(source, written.definition, controls.current);
 
   if (source.file !== undefined) own.add(resolve(source.file));
   protections.push(...done.flatMap((rule) => rule.protections));
@@ -181,8 +181,16 @@ function controlsOf(
   return new ControlSet([...added, ...inherited]);
 }
 
-function doneOf({ source, definition }: Blueprint, { vars }: ControlSet): DoneRule[] {
-  const { output, done, limits, harness } = definition;
+export function doneOf(
+  source: Source,
+  {
+    output,
+    done,
+    limits,
+    harness,
+  }: Pick<Definition, "done" | "limits"> & Partial<Pick<Definition, "output" | "harness">>,
+  { vars }: ControlSet,
+): DoneRule[] {
   const typed = output ? [partOf(source, [], { output })] : [];
   const rules = [...typed, ...itemsAt(source, "done", done)]
     .map((check) => compileDone(check, vars, limits.toolTime))
@@ -191,5 +199,5 @@ function doneOf({ source, definition }: Blueprint, { vars }: ControlSet): DoneRu
     const cause = '"protect" only guards a check, and there is none.';
     throw invalid([source.problem(["done"], `${cause} Add one, such as "run".`)]);
   }
-  return harness.doneChecks ? rules : rules.filter(({ kind }) => kind === "output");
+  return harness?.doneChecks === false ? rules.filter(({ kind }) => kind === "output") : rules;
 }

@@ -181,6 +181,11 @@ export const runShape = fields({
   context: jsonObject.optional(),
   messageId: identifier.optional(),
 });
+export const identityShape = fields({
+  id: identifier.optional(),
+  actor,
+  context: jsonObject.optional(),
+});
 export const followShape = fields({ after: z.int().min(0).optional(), signal });
 export const replayShape = fields({ asRecorded: z.boolean().optional() });
 export const approveShape = fields({ actor, args: jsonObject.optional() });

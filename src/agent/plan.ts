@@ -174,7 +174,7 @@ async function allowedFor(run: RunInfo, allow: AllowFunction): Promise<readonly 
 }
 
 /** `${NAME}` in an agent file can put a secret into any text of the definition. */
-function masked<T>(value: T): T {
+export function masked<T>(value: T): T {
   return JSON.parse(JSON.stringify(value), (_key, inner) =>
     typeof inner === "string" && inner.length >= 8 ? maskSecrets(inner) : inner,
   );

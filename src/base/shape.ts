@@ -4,7 +4,7 @@ import { DURATION_MEND, type Duration, toMilliseconds } from "./duration.js";
 import { invalid, type Problem } from "./errors.js";
 import { NEGATION_MEND } from "./globs.js";
 import type { Path } from "./json.js";
-import type { Source } from "./source.js";
+import { codeSource, type Source } from "./source.js";
 import { sentence, shorten, suggest } from "./words.js";
 
 /**
@@ -125,4 +125,9 @@ function inspectJson(value: unknown): string {
   return typeof value === "string"
     ? JSON.stringify(value)
     : inspect(value, { breakLength: Infinity });
+}
+
+/** For a value that a caller's code gave. */
+export function checked<T>(shape: z.ZodType<T>, value: unknown, label = "options"): T {
+  return parseShape(shape, codeSource(value, label));
 }

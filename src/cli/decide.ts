@@ -1,6 +1,6 @@
-import { checked } from "../agent/agent.js";
 import { ReinsError } from "../base/errors.js";
 import type { JsonObject } from "../base/json.js";
+import { checked } from "../base/shape.js";
 import { actorUnder } from "../controls/served.js";
 import { jsonObject } from "../controls/shapes.js";
 import type { WaitingItem } from "../journal/outcome.js";

@@ -1,11 +1,11 @@
 import { existsSync } from "node:fs";
 import { userInfo } from "node:os";
-import { checked } from "../agent/agent.js";
 import type { ModelChoice } from "../agent/file.js";
 import type { Loader } from "../agent/loader.js";
 import { messageOf, ReinsError } from "../base/errors.js";
 import { type Json, parseExactly } from "../base/json.js";
 import { isServerUrl, schemeMend } from "../base/paths.js";
+import { checked } from "../base/shape.js";
 import { visible } from "../base/words.js";
 import { actorShape } from "../controls/shapes.js";
 import type { Actor } from "../controls/types.js";

@@ -1,4 +1,4 @@
-import { checked, requestFor } from "../agent/agent.js";
+import { requestFor } from "../agent/agent.js";
 import { type Household, modelOf, serverOf } from "../agent/draft.js";
 import { type ModelChoice, readAgentFile } from "../agent/file.js";
 import { loaderFor } from "../agent/loader.js";
@@ -6,6 +6,7 @@ import { listenerFor } from "../agent/stream.js";
 import { invalid, messageOf, ReinsError } from "../base/errors.js";
 import type { JsonObject } from "../base/json.js";
 import { maskSecrets } from "../base/secrets.js";
+import { checked } from "../base/shape.js";
 import { identifier, jsonObject } from "../controls/shapes.js";
 import type { RunEvent } from "../journal/events.js";
 import { checkIsRoot } from "../journal/family.js";

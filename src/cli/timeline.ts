@@ -117,6 +117,9 @@ export class Timeline {
       case "reply":
         this.#reply(event);
         break;
+      case "proposed":
+        this.#proposals.set(event.part.id, event.part);
+        break;
       case "consulted":
         this.line(...describeAnswer(event));
         break;

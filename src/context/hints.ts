@@ -5,7 +5,10 @@ import type { RegisteredTool } from "../gate/registry.js";
 import { RunState } from "../journal/state.js";
 
 /** The sentences that enforced controls add to a tool's description. */
-export function hintsFor({ name: tool, mcp }: RegisteredTool, controls: ControlSet): string[] {
+export function hintsFor(
+  { name: tool, mcp }: Pick<RegisteredTool, "name" | "mcp">,
+  controls: ControlSet,
+): string[] {
   // A hint may read only `vars`, so any situation will do.
   const situation = new Situation({ at: "call", tool, args: {} }, new RunState("").facts(0));
   return controls.rules.flatMap(({ hint, mode, covers, source }) => {

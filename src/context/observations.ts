@@ -1,9 +1,10 @@
 import type { JsonObject } from "../base/json.js";
 import { asText } from "../base/kept.js";
 import { sentence, shorten } from "../base/words.js";
-import type { Change, Verdict } from "../gate/verdict.js";
+import type { Change, Match, Verdict } from "../gate/verdict.js";
 import type { Call, CallEnd } from "../journal/call.js";
 import type { EventOf, Flaw } from "../journal/events.js";
+import type { WaitingItem } from "../journal/outcome.js";
 import type { ToolResultPart } from "./request.js";
 
 // Everything that the harness itself says to a model is in this file.
@@ -17,6 +18,15 @@ type Output = ToolResultPart["output"];
 export function observe(call: Call, end: CallEnd, standIn?: string): Output {
   const { type, value } = describeEnd(call, end, standIn);
   return { type, value: [...alterations(call), value].join("\n").toWellFormed() };
+}
+
+/** Whether `observe` says more than the tool did, or something else. */
+export function isAltered(call: Call, end: CallEnd): boolean {
+  if (end.type !== "result" || end.unjudged !== undefined) return true;
+  const isOwnWords = end.status === "ok" || end.status === "failed" || end.status === "error";
+  const hasEffect = ({ shadow, verb, error }: Match): boolean =>
+    !shadow && (verb !== "observe" || error !== undefined);
+  return !isOwnWords || end.verdict?.matches?.some(hasEffect) || alterations(call).length > 0;
 }
 
 function describeEnd(call: Call, end: CallEnd, standIn?: string): Output {
@@ -100,6 +110,25 @@ function failure(value: string): Output {
 
 export function guidance(message: string): string {
   return `[Guidance] ${message}`;
+}
+
+export function describeInput({ text, verdict }: EventOf<"input">): string {
+  const steer = verdict?.decision === "steer" ? `\n\n${guidance(verdict.message)}` : "";
+  return `${verdict?.text ?? text}${steer}`;
+}
+
+/** Stands for a denied message that another's loop has kept in its conversation. */
+export const WITHHELD_MESSAGE = "[A rule withheld this message.]";
+
+export const UNRECORDED_RESULT =
+  "The call did run, but its result could not be recorded and is withheld. Do not repeat it.";
+
+/** For a call in another's loop, which goes on without it. */
+export function describeWait({ id, kind, reason, by }: WaitingItem): string {
+  if (kind === "in_doubt")
+    return `Not run again. ${sentence(reason)} A person has to settle it, as ${id}.`;
+  const who = by ? `someone with the scope ${by.join(" and ")}` : "a person";
+  return `Not run yet: ${who} has to approve this call, as ${id}. ${sentence(reason)} Tell the user. Once it is approved, make the same call again.`;
 }
 
 const FLAWS: Record<Flaw, string> = {

@@ -3,9 +3,9 @@ import type { Call } from "../journal/call.js";
 import { type EventOf, guardedText, type Part, textOf, withText } from "../journal/events.js";
 import type { Passage } from "../journal/state.js";
 import {
+  describeInput,
   describeNudge,
   describeVerification,
-  guidance,
   observe,
   whySetAside,
 } from "./observations.js";
@@ -20,11 +20,8 @@ const DEEPEST_ECHO = 256;
 /** `standIns` has the words for any result that is not shown itself. */
 export function render(passage: Passage, standIns?: ReadonlyMap<Call, string>): PromptMessage[] {
   switch (passage.type) {
-    case "input": {
-      const { text, verdict } = passage;
-      const steer = verdict?.decision === "steer" ? `\n\n${guidance(verdict.message)}` : "";
-      return [fromUser(`${verdict?.text ?? text}${steer}`)];
-    }
+    case "input":
+      return [fromUser(describeInput(passage))];
     case "reply":
       return renderReply(passage);
     case "calls":

@@ -10,6 +10,12 @@ export interface Applicable {
   judging: Rule[];
 }
 
+/** Whether any of `rules` can stop a step or change it. */
+export function canAlter({ rewriting, redacting, judging }: Applicable): boolean {
+  const hasEffect = ({ mode, verb }: Rule): boolean => mode === "enforce" && verb !== "observe";
+  return rewriting.some(hasEffect) || redacting.some(hasEffect) || judging.some(hasEffect);
+}
+
 /** One file's worth of controls. */
 export interface ControlGroup {
   vars: JsonObject;

@@ -1,9 +1,9 @@
 import { messageOf } from "../base/errors.js";
-import { canonical, clone, isObject, type Json, type JsonObject } from "../base/json.js";
+import { canonical, clone, type Json, type JsonObject } from "../base/json.js";
 import { maskSecrets } from "../base/secrets.js";
 import { sentence, shorten } from "../base/words.js";
 import { asCondition } from "../controls/compiler.js";
-import type { ControlSet } from "../controls/control-set.js";
+import type { Applicable, ControlSet } from "../controls/control-set.js";
 import { asResult } from "../controls/history.js";
 import { BUILT_IN_TOOLS } from "../controls/served.js";
 import { type Facts, Situation, type Subject } from "../controls/situation.js";
@@ -13,8 +13,8 @@ import { type ArgumentLimits, parseArguments, tooDeep } from "./arguments.js";
 import { Findings } from "./findings.js";
 import { mask } from "./redaction.js";
 import type { RegisteredTool, Registry } from "./registry.js";
-import type { Invalid, Valid } from "./validator.js";
-import { type Match, refusal, type Verdict } from "./verdict.js";
+import { ANY_ARGUMENTS, type Invalid, type Valid } from "./validator.js";
+import { asksAnyone, type Match, refusal, type Verdict } from "./verdict.js";
 
 declare const passedTheGate: unique symbol;
 
@@ -35,12 +35,17 @@ export interface Proposal {
   masks?: readonly Match[];
   /** A further attempt at a call that may have landed, whose arguments must stay as they were. */
   isRepeat?: boolean;
+  /** Controls that another gate has applied to these very arguments, so that none asks or charges twice. */
+  settled?: readonly string[];
+  /** The caller puts an `ask` to its own user, and runs the call only on a yes. */
+  promptsUser?: boolean;
 }
 
 export interface Judgement {
   verdict: Verdict;
-  /** Present exactly when a registered tool's call is allowed. */
+  /** Present when a tool's call is allowed, or with `promptsUser` needs only a yes that anyone may give. */
   cleared?: Cleared;
+  toolDigest?: string;
   /** The arguments with their defaults settled and before rewriting: where to start again from. */
   proposed?: JsonObject;
 }
@@ -76,7 +81,7 @@ export class Gate {
   async #call(proposal: Proposal, facts: Facts): Promise<Judgement> {
     const { controls, registry, allows, limits } = this.settings;
     const name = proposal.tool;
-    const tool = registry?.tools.get(name);
+    const tool = registry?.tools.get(name) ?? registry?.stranger?.(name, proposal.mcp);
     if (registry && !tool) return { verdict: this.#unavailable("unknown_tool", name, facts) };
     if (!allows(name)) return { verdict: this.#unavailable("not_allowed", name, facts) };
 
@@ -99,7 +104,8 @@ export class Gate {
     }
 
     const mcp = tool?.mcp ?? proposal.mcp;
-    const { rewriting, redacting, judging } = controls.applicable("call", name, mcp);
+    const applicable = controls.applicable("call", name, mcp);
+    const { rewriting, redacting, judging } = without(proposal.settled, applicable);
     const seeing = ({ args }: Valid): Situation =>
       new Situation({ at: "call", tool: name, mcp, args }, facts);
     let valid = first;
@@ -130,7 +136,9 @@ export class Gate {
       }
       valid = again;
     }
-    if (judging.length > 0) await findings.judge(judging, seeing(valid));
+    // What another gate settled was settled for the arguments that it saw.
+    const rules = findings.changes.length > 0 ? applicable.judging : judging;
+    if (rules.length > 0) await findings.judge(rules, seeing(valid));
 
     const { repairs } = first;
     let verdict = findings.verdict({
@@ -143,19 +151,15 @@ export class Gate {
       const { message, cause, ...grounds } = verdict;
       verdict = { ...grounds, decision: "allow", approval: approval.id };
     }
-    const cleared =
-      tool && verdict.decision === "allow" ? ({ tool, ...valid } as Cleared) : undefined;
-    return { verdict, cleared, proposed: first.input };
+    const mayRun = verdict.decision === "allow" || (proposal.promptsUser && asksAnyone(verdict));
+    const cleared = tool && mayRun ? ({ tool, ...valid } as Cleared) : undefined;
+    return { verdict, cleared, proposed: first.input, toolDigest: tool?.digest };
   }
 
   async #validate(tool: RegisteredTool | undefined, input: Json): Promise<Valid | Invalid> {
-    if (tool) {
-      const valid = await tool.input.validate(input, this.settings.repair);
-      // Decoding can uncover depth that was hidden in a string.
-      return ("args" in valid && tooDeep(valid.args, this.settings.limits)) || valid;
-    }
-    if (!isObject(input)) return { complaint: "they must be one JSON object" };
-    return { args: input, value: input, input, repairs: [] };
+    const valid = await (tool?.input ?? ANY_ARGUMENTS).validate(input, this.settings.repair);
+    // Decoding can uncover depth that was hidden in a string.
+    return ("args" in valid && tooDeep(valid.args, this.settings.limits)) || valid;
   }
 
   #unavailable(cause: "unknown_tool" | "not_allowed", name: string, facts: Facts): Verdict {
@@ -165,7 +169,10 @@ export class Gate {
         (tool) => !tool.isReader && allows(tool.name) && scopesLacking(tool, facts).length === 0,
       )
       .map((tool) => tool.name);
-    const choices = usable.length > 0 ? ` The tools you may use are: ${usable.join(", ")}.` : "";
+    const choices =
+      usable.length > 0 && !registry?.stranger
+        ? ` The tools you may use are: ${usable.join(", ")}.`
+        : "";
     return cause === "unknown_tool"
       ? refusal("steer", cause, `There is no tool called "${shorten(name, 100)}".${choices}`)
       : refusal("deny", cause, `${name} is not allowed in this run.${choices}`);
@@ -239,6 +246,16 @@ export class Gate {
       return { status: "failed", unjudged: maskSecrets(messageOf(error)) };
     }
   }
+}
+
+function without(names: readonly string[] | undefined, rules: Applicable): Applicable {
+  if (!names) return rules;
+  const isDue = ({ name }: { name: string }): boolean => !names.includes(name);
+  return {
+    ...rules,
+    rewriting: rules.rewriting.filter(isDue),
+    judging: rules.judging.filter(isDue),
+  };
 }
 
 function scopesLacking(tool: RegisteredTool, { actor }: Facts): string[] {

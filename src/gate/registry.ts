@@ -10,6 +10,7 @@ import { type Reveal, takingTokens } from "./reveal.js";
 import type { Effect, Schema, Tool } from "./tool.js";
 import { TRAITS, type Traits } from "./traits.js";
 import {
+  ANY_ARGUMENTS,
   admitting,
   type InputValidator,
   inputValidator,
@@ -32,6 +33,8 @@ export interface ToolRecord {
   reveal?: string[];
   isReader?: true;
   isAgent?: true;
+  /** Of whatever else defines a guest's tool, such as an MCP tool's annotations. */
+  fingerprint?: string;
 }
 
 export interface RegisteredTool extends Omit<ToolRecord, "input"> {
@@ -50,6 +53,8 @@ export interface Registry {
   readonly tools: ReadonlyMap<string, RegisteredTool>;
   /** Tools whose schema cannot be used. They are never offered or run. */
   readonly withheld: readonly { name: string; reason: string }[];
+  /** For another's loop, which has tools that Reins was never shown. */
+  stranger?(name: string, mcp: McpName | undefined): RegisteredTool;
 }
 
 export const schemaShape = z.custom<Schema>(
@@ -107,6 +112,27 @@ export function register(sources: readonly Source[]): Registry {
   }
   tools.sort((a, b) => (a.name < b.name ? -1 : 1));
   return { tools: new Map(tools.map((found) => [found.name, found])), withheld };
+}
+
+/** A tool that something other than Reins runs, or that ran in the past. */
+export function standIn(record: ToolRecord, input: InputValidator): RegisteredTool {
+  const run = (): never => {
+    throw new Error(`Reins does not run ${record.name} itself.`);
+  };
+  return {
+    ...record,
+    input,
+    output: undefined,
+    timeout: undefined,
+    record,
+    digest: digestOf(record),
+    implementation: { name: record.name, input: record.input, run },
+  };
+}
+
+export function stranger(name: string, mcp: McpName | undefined): RegisteredTool {
+  const input = ANY_ARGUMENTS.jsonSchema;
+  return standIn({ name, description: "", input, effect: "write", scopes: [], mcp }, ANY_ARGUMENTS);
 }
 
 function compileTool(

@@ -3,7 +3,7 @@ import type { Options, ValidateFunction } from "ajv";
 import { Ajv2019 } from "ajv/dist/2019.js";
 import { Ajv2020 } from "ajv/dist/2020.js";
 import formats from "ajv-formats";
-import { clone, isPartOf, type Json, type JsonObject, toJson } from "../base/json.js";
+import { clone, isObject, isPartOf, type Json, type JsonObject, toJson } from "../base/json.js";
 import { ajvEngine, LINEAR_ENGINE } from "../base/patterns.js";
 import {
   describeErrors,
@@ -42,6 +42,14 @@ export interface InputValidator {
 }
 
 export type OutputValidator = (value: unknown, json: Json) => Promise<Invalid | undefined>;
+
+export const ANY_ARGUMENTS: InputValidator = {
+  jsonSchema: { type: "object", additionalProperties: true },
+  validate: async (input) =>
+    isObject(input)
+      ? { args: input, value: clone(input), input, repairs: [] }
+      : { complaint: "they must be one JSON object" },
+};
 
 const compiled = new WeakMap<Schema, InputValidator>();
 
@@ -86,6 +94,13 @@ export function recordedValidator({
   library?: string;
 }): InputValidator {
   return jsonValidator(input, library ? "structure" : "input");
+}
+
+/** For a tool whose own side checks its arguments again, and knows its patterns and formats better. */
+export function guestValidator(schema: Schema): InputValidator {
+  return isStandard(schema)
+    ? inputValidator(schema)
+    : jsonValidator(toJson(schema) as JsonObject, "guest");
 }
 
 export function outputValidator(schema: Schema): OutputValidator {
@@ -167,17 +182,20 @@ function standardValidator(schema: StandardSchemaV1): InputValidator {
   };
 }
 
-type Purpose = "input" | "output" | "keywords" | "structure";
+type Purpose = "input" | "output" | "keywords" | "structure" | "guest";
+
+const STRUCTURE: Options = {
+  validateFormats: false,
+  validateSchema: false,
+  code: { regExp: ajvEngine(() => () => true) },
+};
 
 const OPTIONS: Record<Purpose, Options> = {
   input: { useDefaults: true, code: { regExp: LINEAR_ENGINE } },
   output: { code: { regExp: LINEAR_ENGINE } },
   keywords: { strictSchema: true, validateFormats: false },
-  structure: {
-    validateFormats: false,
-    validateSchema: false,
-    code: { regExp: ajvEngine(() => () => true) },
-  },
+  structure: STRUCTURE,
+  guest: { ...STRUCTURE, useDefaults: true },
 };
 
 const instances = new Map<string, Ajv2019 | Ajv2020>();

@@ -92,3 +92,8 @@ export function refusal(decision: "deny" | "steer", cause: Cause, message: strin
 export function asksIn(verdict: Verdict): Match[] {
   return verdict.matches?.filter(({ verb, shadow }) => verb === "ask" && !shadow) ?? [];
 }
+
+/** Whether `verdict` asks for an approval that the run's own actor may give. */
+export function asksAnyone(verdict: Verdict): boolean {
+  return verdict.decision === "ask" && asksIn(verdict).every(({ by }) => by === undefined);
+}

@@ -2,7 +2,7 @@ import type { JsonObject } from "../base/json.js";
 import type { Kept } from "../base/kept.js";
 import type { Approval } from "../gate/approval.js";
 import type { Proposal } from "../gate/gate.js";
-import type { Verdict } from "../gate/verdict.js";
+import { asksAnyone, type Verdict } from "../gate/verdict.js";
 import type { CallPart, EventOf } from "./events.js";
 
 /** How a call ended. Each call gets exactly one of these, and the model exactly one result. */
@@ -18,7 +18,7 @@ export type CallEnd =
 
 /** One proposed call, as far as the journal has taken it. */
 export interface Call {
-  readonly part: CallPart;
+  part: CallPart;
   /** The latest verdict on the proposal. */
   verdict?: Verdict;
   /** Its open request to a person. */
@@ -58,7 +58,13 @@ export function proposalOf({ part, intent, restart, approval }: Call): Proposal 
     return { tool: part.tool, input, approval, isRepeat: true };
   }
   const input = restart ? JSON.stringify(restart.input) : part.input;
-  return { tool: part.tool, input, approval, masks: restart?.isEdited ? undefined : part.masks };
+  const { tool, mcp, masks, settled } = part;
+  return { tool, mcp, input, approval, ...(!restart?.isEdited && { masks, settled }) };
+}
+
+/** Whether `verdict` lets a call be started as `intent` says it was. */
+export function clears(verdict: Verdict, { ifApproved }: EventOf<"intent">): boolean {
+  return ifApproved ? asksAnyone(verdict) : verdict.decision === "allow";
 }
 
 export function resolve(call: Call, event: EventOf<"resolved">): void {

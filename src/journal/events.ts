@@ -20,9 +20,18 @@ export type EventOf<Type extends RunEvent["type"]> = Extract<RunEvent, { type: T
 
 /** Where a verdict is optional, its absence means that no control matched. */
 export type EventBody =
-  | { type: "started"; agent: string; actor?: Actor; nonce: string; allowance?: Allowance }
-  /** A process took the run up again. `actor` is present if the caller gave one. */
-  | { type: "resumed"; actor?: Actor; allowance?: Allowance }
+  | {
+      type: "started";
+      agent: string;
+      actor?: Actor;
+      nonce: string;
+      allowance?: Allowance;
+      /** For a guest run: whose loop drives it, such as `strands` or `claude-code`. */
+      loop?: string;
+      context?: JsonObject;
+    }
+  /** A process took the run up again. `actor` and `context` are present if the caller gave them. */
+  | { type: "resumed"; actor?: Actor; allowance?: Allowance; context?: JsonObject }
   /** The agent as it is from here on. */
   | ({ type: "configured"; digest: string } & Configuration)
   | { type: "input"; messageId: string; text: string; context?: JsonObject; verdict?: Verdict }
@@ -36,6 +45,11 @@ export type EventBody =
       flaw?: Flaw;
       verdict?: Verdict;
     }
+  /**
+   * A guest run's loop brings a call to the gate. There a reply opens no call, since the loop may
+   * change it or drop it. With the id of an open call, the loop has asked again under a new `wireId`.
+   */
+  | { type: "proposed"; part: CallPart }
   /**
    * A model call that gave no usable reply. It is tried again if there is a `retryIn`, in ms.
    * `overflow` is the estimate of a request that the provider found too long.
@@ -68,6 +82,8 @@ export type EventBody =
       mcp?: McpName;
       /** For a sub-agent: the id of its run. */
       child?: string;
+      /** The verdict is `ask`, and a guest's loop runs the call only if its own user agrees. */
+      ifApproved?: true;
     }
   /** A sub-agent's run is started or taken up again. */
   | { type: "delegated"; call: string; tool: string; child: string }
@@ -145,6 +161,8 @@ export interface Configuration {
   /** Every usable tool, and the names of those that this run is not allowed. */
   tools: ToolRecord[];
   hidden: string[];
+  /** For a guest run, which may call tools that are not listed: the names or globs that it may. */
+  allow?: string[];
   withheld: { name: string; reason: string }[];
   /** One document for each file or inline control. A function appears as `{ code: DIGEST }`. */
   controls: Json[];
@@ -190,6 +208,10 @@ export interface CallPart {
   input: string;
   masks?: Match[];
   metadata?: JsonObject;
+  /** In a guest run: the tool's server and own name, if its definition is not known. */
+  mcp?: McpName;
+  /** In a guest run: the controls that another gate on the call's way has applied to it already. */
+  settled?: string[];
 }
 
 /** Why a reply was set aside whole: nothing in it runs, and it is not an answer. */

@@ -1,9 +1,15 @@
+import { randomBytes } from "node:crypto";
 import { ReinsError } from "../base/errors.js";
 import { sha256 } from "../base/json.js";
 
 // A sub-agent's run has its parent's id with a suffix, so a family is known from its ids alone.
 
 const SUFFIX = /~[\da-f]{12}$/;
+
+/** Short enough to type, and never mistaken for a flag. */
+export function newRunId(): string {
+  return `run_${randomBytes(8).toString("hex")}`;
+}
 
 export function childId(parentId: string, idempotencyKey: string): string {
   return `${parentId}~${sha256(idempotencyKey).slice(0, 12)}`;

@@ -4,8 +4,8 @@ import { encode, link } from "./chain.js";
 import { isRefund } from "./charges.js";
 import { EVENT_VERSION, type EventBody, type RunEvent } from "./events.js";
 import { isDue, type Mail, post, readInbox } from "./inbox.js";
-import { fold } from "./read.js";
-import { RunState } from "./state.js";
+import { type Folded, fold } from "./read.js";
+import type { RunState } from "./state.js";
 import type { Batch, Debit, Entry, Receipt, RunRow, Store } from "./store.js";
 
 export interface JournalListener {
@@ -33,18 +33,18 @@ export class Journal {
   #inboxLength = 0;
   #heartbeat: NodeJS.Timeout | undefined;
 
-  /** `row` is the result of a claim that was won. */
+  /** `row` is the result of a claim that was won. With `known`, only later events are read. */
   static async open(
     store: Store,
     row: RunRow,
-    options: JournalListener & { leaseMs: number },
+    options: JournalListener & { leaseMs: number; known?: Folded },
   ): Promise<Journal> {
     // Reading a long journal can outlast a short lease, so renewal starts first.
     const renewal = setInterval(() => {
       store.renew(row.id, row.epoch, options.leaseMs).catch(() => {});
     }, beatOf(options.leaseMs));
     try {
-      const state = row.length > 0 ? await fold(store, row) : new RunState(row.id);
+      const state = await fold(store, row, undefined, options.known);
       const journal = new Journal(store, row, state, options);
       await journal.#notice(row);
       journal.#beat();
@@ -69,6 +69,11 @@ export class Journal {
     this.#committedHead = row.head;
     this.#leaseMs = options.leaseMs;
     this.#listener = options;
+  }
+
+  /** The hash of the last event that is committed. */
+  get head(): string {
+    return this.#committedHead;
   }
 
   /** Adds an event only if another follows it, so that a visit which does nothing leaves no trace. */
@@ -173,7 +178,12 @@ export class Journal {
   /** Posts to the run's own inbox, where this owner may race with others to the same key. */
   async post(mail: Mail): Promise<void> {
     await post(this.store, this.state.id, mail);
-    await this.#notice({ inboxLength: Infinity });
+    await this.collectMail();
+  }
+
+  /** Reads the inbox now, and not at the next commit. */
+  collectMail(): Promise<void> {
+    return this.#notice({ inboxLength: Infinity });
   }
 
   async close(): Promise<void> {

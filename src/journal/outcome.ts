@@ -25,6 +25,8 @@ export interface WaitingItem {
   expiresAt?: number;
   /** With `in_doubt`: the key that the tool was given, to look the call up by. */
   idempotencyKey?: string;
+  /** In a guest run: the id that its framework gave the call. */
+  callId?: string;
 }
 
 export function isExpired({ expiresAt = Infinity }: WaitingItem): boolean {

@@ -5,14 +5,21 @@ import type { WaitingItem } from "./outcome.js";
 import { RunState } from "./state.js";
 import type { RunRow, Store } from "./store.js";
 
+/** A run as far as the event with the hash `head`. */
+export interface Folded {
+  state: RunState;
+  head: string;
+}
+
 /** One event at a time, so that a long run's results are never all in memory. */
 export async function fold(
   store: Store,
   row: RunRow,
   onEvent?: (event: RunEvent) => void,
+  { state, head }: Folded = { state: new RunState(row.id), head: "" },
 ): Promise<RunState> {
-  const state = new RunState(row.id);
-  for await (const event of eachEvent(store, row)) {
+  if (row.head === head) return state;
+  for await (const event of eachEvent(store, row, { length: state.length, head })) {
     state.apply(event);
     onEvent?.(event);
   }

@@ -6,7 +6,14 @@ import type { Facts } from "../controls/situation.js";
 import type { Actor, Scope } from "../controls/types.js";
 import { type Call, type Delegation, resolve } from "./call.js";
 import { ContextState } from "./context-state.js";
-import { type EventOf, guardedText, type Part, type RunEvent, textOf } from "./events.js";
+import {
+  type CallPart,
+  type EventOf,
+  guardedText,
+  type Part,
+  type RunEvent,
+  textOf,
+} from "./events.js";
 import {
   type Allowance,
   addUsage,
@@ -28,6 +35,8 @@ export class RunState {
   readonly id: string;
   length = 0;
   agent = "";
+  /** Set for a guest run, whose loop is not Reins' own. */
+  loop: string | undefined;
   actor: Actor | undefined;
   nonce = "";
   context: JsonObject = {};
@@ -44,8 +53,10 @@ export class RunState {
   task = new Task();
   /** By message id. */
   readonly tasks = new Map<string, Task>();
-  /** The calls of the latest reply, until they have all ended. */
+  /** The calls of the latest reply, until they have all ended. A guest's each leave as they end. */
   calls: Call[] = [];
+  /** A guest's calls since its latest reply, by their `wireId`, which a provider may use again. */
+  readonly proposals = new Map<string, Call>();
   readonly wireIds = new Set<string>();
   /** The task that each cancel landed on, by its key. */
   readonly cancelKeys = new Map<string, Task>();
@@ -64,11 +75,11 @@ export class RunState {
 
   get waiting(): WaitingItem[] {
     const items: WaitingItem[] = [];
-    for (const { waiting, delegation } of this.calls) {
+    for (const { part, waiting, delegation } of this.calls) {
       if (delegation?.waiting) items.push(...delegation.waiting);
       if (!waiting) continue;
       const { v, seq, at, type, call, binding, ...item } = waiting;
-      items.push(item);
+      items.push(this.loop && part.wireId ? { ...item, callId: part.wireId } : item);
     }
     return items;
   }
@@ -131,10 +142,13 @@ export class RunState {
         this.actor = event.actor;
         this.nonce = event.nonce;
         this.allowance = event.allowance;
+        this.loop = event.loop;
+        this.context = event.context ?? {};
         break;
       case "resumed":
         this.actor = event.actor ?? this.actor;
         this.allowance = event.allowance ?? this.allowance;
+        this.context = event.context ?? this.context;
         break;
       case "configured":
         this.configuration = event;
@@ -144,6 +158,9 @@ export class RunState {
         break;
       case "reply":
         this.#applyReply(event);
+        break;
+      case "proposed":
+        this.#applyProposal(event.part);
         break;
       case "baseline":
         this.baselines.set(event.pattern, event.files);
@@ -220,14 +237,30 @@ export class RunState {
       return;
     }
     if (text) task.words = text;
-    for (const part of event.parts) {
-      if (part.type !== "call") continue;
-      this.calls.push({ part, attempts: 0 });
-      this.wireIds.add(part.wireId ?? part.id);
+    const parts = event.parts.filter((part) => part.type === "call");
+    if (this.loop) {
+      this.proposals.clear();
+      task.ifRefused = task.refusedTurns + 1;
+      task.answer = undefined;
+    } else {
+      for (const part of parts) {
+        this.calls.push({ part, attempts: 0 });
+        this.wireIds.add(part.wireId ?? part.id);
+      }
     }
-    if (this.calls.length > 0) return;
+    if (parts.length > 0) return;
     task.answer = { text, isVerified: false };
     task.refusedTurns = 0;
+  }
+
+  #applyProposal(part: CallPart): void {
+    const open = this.calls.find((call) => call.part.id === part.id);
+    const call = open ?? { part, attempts: 0 };
+    if (open) {
+      this.proposals.delete(`${open.part.wireId}`);
+      open.part = { ...open.part, wireId: part.wireId };
+    } else this.calls.push(call);
+    if (part.wireId !== undefined) this.proposals.set(part.wireId, call);
   }
 
   #applyToCall(event: Extract<RunEvent, { call: string }>, call: Call): void {
@@ -286,7 +319,16 @@ export class RunState {
     if (call.brokenRead) {
       this.history.add(call.brokenRead, new Kept(null), false);
     }
-    if (this.calls.every(({ end }) => end)) this.#closeTurn();
+    if (this.loop) this.#closeAlone(call);
+    else if (this.calls.every(({ end }) => end)) this.#closeTurn();
+  }
+
+  #closeAlone(call: Call): void {
+    const { task } = this;
+    this.transcript.push({ type: "calls", seq: this.length, calls: [call] });
+    this.calls = this.calls.filter((open) => open !== call);
+    if (call.end?.type !== "refused") task.ifRefused = 0;
+    task.refusedTurns = task.ifRefused;
   }
 
   /** The event itself is let go, since its value may be large. */

@@ -8,6 +8,8 @@ export class Task {
   /** Milliseconds with a process at work, up to the latest event. */
   elapsed = 0;
   refusedTurns = 0;
+  /** In a guest run: what `refusedTurns` becomes if a call is refused before one of its reply runs. */
+  ifRefused = 0;
   failedVerifications: EventOf<"verification">[] = [];
   /** The model's latest words that passed the gate. */
   words: string | undefined;

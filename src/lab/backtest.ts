@@ -122,7 +122,8 @@ export class Backtest {
       const proposed = recorded.before ?? recorded.args;
       // A call that fell before the controls would fall there again.
       if (!proposed || recorded.cause === "scope" || event.repeat) return undefined;
-      const mcp = state.configuration?.tools.find(({ name }) => name === tool)?.mcp;
+      const listed = state.configuration?.tools.find(({ name }) => name === tool);
+      const mcp = listed?.mcp ?? state.call(call).part.mcp;
       const facts = state.facts(now, { call });
       const subject = { at: "call", tool, mcp, args: proposed } as const;
       const args = Object((await mask(gate.settings.controls, subject, proposed, facts)).value);

@@ -1,18 +1,12 @@
-import {
-  digestOf,
-  isObject,
-  type Json,
-  type JsonObject,
-  valueAt,
-  withValueAt,
-} from "../base/json.js";
+import { nameMatcher } from "../base/globs.js";
+import { isObject, type Json, type JsonObject, valueAt, withValueAt } from "../base/json.js";
 import { parseShape } from "../base/shape.js";
 import { codeSource } from "../base/source.js";
 import { ControlSet } from "../controls/control-set.js";
 import { digestsIn, loadControls } from "../controls/load.js";
 import type { Scope } from "../controls/types.js";
 import { Gate } from "../gate/gate.js";
-import type { RegisteredTool, ToolRecord } from "../gate/registry.js";
+import { type RegisteredTool, standIn, stranger, type ToolRecord } from "../gate/registry.js";
 import { type InputValidator, recordedValidator } from "../gate/validator.js";
 import type { Change, Match, Verdict } from "../gate/verdict.js";
 import type { Configuration, RunEvent } from "../journal/events.js";
@@ -42,10 +36,11 @@ export function rebuild(configuration: Configuration, witness: Witness): Judge {
   const tools = new Map(
     configuration.tools.map((record) => [record.name, rebuildTool(record, witness)]),
   );
+  const { allow, hidden } = configuration;
   const gate = new Gate({
     controls,
-    registry: { tools, withheld: [] },
-    allows: (tool) => !configuration.hidden.includes(tool),
+    registry: { tools, withheld: [], stranger: allow && stranger },
+    allows: allow ? nameMatcher(allow) : (tool) => !hidden.includes(tool),
     limits,
     repair: configuration.harness.repair === true,
   });
@@ -156,27 +151,14 @@ function reviveControl(control: JsonObject, witness: Witness, isOnTrust: boolean
     return text ?? (typeof result === "string" ? result : valueAt(result, path.split(".")));
   };
   // A shadow rewrite leaves no record of its values, and any new one shows that it matched.
-  const standIn = (path: string) => () =>
+  const valueOr = (path: string) => () =>
     control.mode === "shadow" ? "(as recorded)" : valueFor(path);
-  const values = rewrite.map(([path, value]) => [path, isObject(value) ? standIn(path) : value]);
+  const values = rewrite.map(([path, value]) => [path, isObject(value) ? valueOr(path) : value]);
   return { ...control, when, ...(values.length > 0 && { rewrite: Object.fromEntries(values) }) };
 }
 
 function rebuildTool(record: ToolRecord, witness: Witness): RegisteredTool {
-  const input = record.library ? asRecorded(record, witness) : recordedValidator(record);
-  const run = (): never => {
-    throw new Error("A replay runs no tools.");
-  };
-  const implementation = { name: record.name, input: record.input, run };
-  return {
-    ...record,
-    input,
-    output: undefined,
-    timeout: undefined,
-    record,
-    digest: digestOf(record),
-    implementation,
-  };
+  return standIn(record, record.library ? asRecorded(record, witness) : recordedValidator(record));
 }
 
 /** Stands in for a schema library, whose refinements, defaults and transforms are code. */

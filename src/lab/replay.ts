@@ -3,7 +3,7 @@ import { messageOf, ReinsError } from "../base/errors.js";
 import { canonical, type Json, toJson } from "../base/json.js";
 import { type Consult, gistOf } from "../controls/consult.js";
 import { asksIn, type Match, type Verdict } from "../gate/verdict.js";
-import { proposalOf } from "../journal/call.js";
+import { clears, proposalOf } from "../journal/call.js";
 import { EVENT_VERSION, type EventOf, forEvent, type RunEvent, textOf } from "../journal/events.js";
 import { RunState } from "../journal/state.js";
 import { answerIn } from "../run/consult.js";
@@ -157,7 +157,7 @@ function course(
   const isDerived =
     event.type === "outcome" && DERIVED_ENDINGS.includes(event.status) && event.reason !== "time";
   const recorded = isDerived ? event.status : did[event.type];
-  if (recorded === undefined) return [];
+  if (recorded === undefined || state.loop) return [];
   if (state.task.denial !== undefined) return [["what to do next", recorded, "denied"]];
   // These two are decided in the middle of an action, by a sub-agent's spending or a judge's.
   const isMidway =
@@ -221,7 +221,8 @@ async function verdicts(
     }
     case "intent": {
       const { intent, verdict } = state.call(event.call);
-      const cleared = intent?.args ?? (verdict?.decision === "allow" ? verdict.args : "nothing");
+      const cleared =
+        intent?.args ?? (verdict && clears(verdict, event) ? verdict.args : "nothing");
       return [[`what ${event.tool} ran with`, event.args, cleared]];
     }
     case "result": {

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { canonical, isDeeperThan, type Json } from "../base/json.js";
 import { actorShape, identifier, VERBS } from "../controls/shapes.js";
 import type { Actor } from "../controls/types.js";
-import { idempotencyKey } from "../journal/call.js";
+import { clears, idempotencyKey } from "../journal/call.js";
 import type { EventOf, RunEvent } from "../journal/events.js";
 import { childId } from "../journal/family.js";
 import { readInbox, resolutionOf } from "../journal/inbox.js";
@@ -30,6 +30,7 @@ const eventShape = z.looseObject({
   at: time,
   type: z.string(),
   agent: identifier.optional(),
+  loop: identifier.optional(),
   actor: actorShape.optional(),
   tool: z.string().optional(),
   verdict: verdict.optional(),
@@ -39,6 +40,15 @@ const configuredShape = z.looseObject({
   tools: z.array(z.looseObject({ name: z.string(), input: object })),
   hidden: z.array(z.string()),
   controls: z.array(object),
+});
+
+const proposedShape = z.looseObject({
+  part: z.looseObject({
+    id: z.string(),
+    wireId: z.string().optional(),
+    tool: z.string(),
+    input: z.string(),
+  }),
 });
 
 const waitingShape = z.looseObject({
@@ -85,6 +95,8 @@ export class Witnessed {
         return this.#toActor(event, carried);
       case "configured":
         return configuredShape.safeParse(event).success ? undefined : "is malformed";
+      case "proposed":
+        return state.loop && proposedShape.safeParse(event).success ? undefined : "is malformed";
       case "waiting":
         if (!waitingShape.safeParse(event).success) return "is malformed";
         if (runIdOf(event.id) !== state.id || this.#asked.has(event.id))
@@ -151,7 +163,8 @@ export class Witnessed {
     const isCleared =
       !waiting &&
       !end &&
-      verdict?.decision === "allow" &&
+      verdict !== undefined &&
+      clears(verdict, event) &&
       part.tool === event.tool &&
       canonical(verdict.args) === canonical(event.args);
     if (!isCleared) return "starts a call that the gate did not allow";

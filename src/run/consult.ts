@@ -16,7 +16,7 @@ import { askJudge } from "./judge.js";
 import type { Price, SettledLimits } from "./limits.js";
 import type { Model } from "./model.js";
 import { inspect } from "./results.js";
-import type { Run } from "./run.js";
+import type { Gated } from "./run.js";
 import { screenResult } from "./screen.js";
 
 /** Whom an agent's controls and done checks can ask. */
@@ -47,7 +47,7 @@ const MOST_OUTPUT = 4000;
  * Answers questions for a run, and journals each answer. A control's is not stopped with the run:
  * it would fail closed, and that verdict would stand.
  */
-export function consulting(run: Run, forDoneCheck?: Stopper<unknown>): Consult {
+export function consulting(run: Gated, forDoneCheck?: Stopper<unknown>): Consult {
   const { journal, state, plan } = run;
   return async (question, { name, timeout, onMasked }) => {
     const answered = await answer(question, {
@@ -70,7 +70,7 @@ export function consulting(run: Run, forDoneCheck?: Stopper<unknown>): Consult {
 
 /** A lookup's answer is journalled, so it is masked as any result of that tool would be. */
 async function screenAnswer(
-  run: Run,
+  run: Gated,
   { tool, args }: Extract<Question, { kind: "lookup" }>,
   answered: Answered,
   onMasked: Asker["onMasked"],

@@ -203,6 +203,7 @@ function checkCaller(
   const refuse = (cause: string, mend = "Use another id."): never => {
     throw new ReinsError("conflict", `Run "${state.id}" ${cause}. ${mend}`);
   };
+  if (state.loop) refuse(`is driven by ${state.loop}, and not by Reins' own loop`);
   if (state.agent !== plan.agent)
     refuse(`belongs to the agent "${state.agent}", not "${plan.agent}"`);
   if (actor && actor.id !== state.actor?.id) refuse(`belongs to another actor than "${actor.id}"`);

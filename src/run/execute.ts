@@ -13,7 +13,7 @@ import type { EventBody, EventOf } from "../journal/events.js";
 import { childId } from "../journal/family.js";
 import type { RunState } from "../journal/state.js";
 import { takeError, takeFailure, takeResult } from "./results.js";
-import { type Run, timeLeft } from "./run.js";
+import { type Gated, type Run, timeLeft } from "./run.js";
 import { screenResult } from "./screen.js";
 import { raiseDoubt } from "./waiting.js";
 
@@ -30,7 +30,7 @@ export interface Intended {
  * if another run has drawn on a budget since it was read, so that the call must be judged again.
  */
 export async function intend(
-  { journal, state }: Run,
+  { journal, state }: Gated,
   call: Call,
   cleared: Cleared,
   [decision, now]: [decision: Extract<EventBody, { type: "decision" }>, at: number],
@@ -47,6 +47,7 @@ export async function intend(
     attempt: call.attempts + 1,
     mcp: tool.mcp,
     child: tool.isAgent && childId(state.id, key),
+    ifApproved: decision.verdict.decision === "ask" || undefined,
   };
   const debits = decision.verdict.charges?.map((charge) => debitOf(charge, key));
   if (debits) {

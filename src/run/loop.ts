@@ -1,6 +1,5 @@
 import { breathe } from "../base/deadline.js";
 import { canonical } from "../base/json.js";
-import { forEvent } from "../journal/events.js";
 import type { Message } from "../journal/inbox.js";
 import type { Ending, Outcome } from "../journal/outcome.js";
 import { callModel } from "./call-model.js";
@@ -11,7 +10,7 @@ import { hold, lookAgain } from "./hold.js";
 import { type Action, messageToTake, nextAction } from "./next.js";
 import { markCrashed, recover, settle } from "./recover.js";
 import { type Run, reequip } from "./run.js";
-import { screenMessage } from "./screen.js";
+import { judgeMessage, screenMessage } from "./screen.js";
 import { takeBaseline, verify } from "./verify.js";
 import { abandon, conclude, copyMail } from "./wind-up.js";
 
@@ -78,22 +77,9 @@ async function takeMessage(run: Run, message: Message): Promise<undefined> {
   if (!run.actor && canonical(actor) !== canonical(state.actor))
     journal.add({ type: "resumed", actor });
   await reequip(run, { actor, context });
-  const { gate } = run.equipment;
   // It was masked when it was sent, but the controls may have changed while it was queued.
-  const {
-    messageId,
-    text,
-    masks = [],
-  } = await screenMessage(gate.settings.controls, state, message);
-  const now = Date.now();
-  const verdict = await gate.text(
-    "input",
-    text,
-    { ...state.facts(now, { reply: [] }), context },
-    masks,
-  );
-  journal.add(
-    { type: "input", messageId, text, context: message.context, verdict: forEvent(verdict) },
-    now,
+  await judgeMessage(
+    run,
+    await screenMessage(run.equipment.gate.settings.controls, state, message),
   );
 }

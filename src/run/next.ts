@@ -6,7 +6,7 @@ import type { EventOf } from "../journal/events.js";
 import type { Message } from "../journal/inbox.js";
 import type { Ending } from "../journal/outcome.js";
 import type { RunState } from "../journal/state.js";
-import { cancellation, SUPERSEDED } from "../journal/task.js";
+import { cancellation, SUPERSEDED, type Task } from "../journal/task.js";
 import { makeRoom } from "./compact.js";
 import { exhausted, outOfTime, type SettledLimits } from "./limits.js";
 import type { Protection } from "./protection.js";
@@ -128,18 +128,8 @@ export function betweenTurns(
     if (isVerified) return end({ status: "done", output, ...(value !== undefined && { value }) });
     return hasChecks ? { type: "verify", answer: output } : end({ status: "answered", output });
   }
-  const failures = task.failedVerifications;
-  const changed = failures.at(-1)?.changed;
-  if (changed) return end({ status: "unverified", reason: describeTampering(changed) });
-  if (failures.length >= limits.verifications) {
-    const why = failures.at(-1)?.checks.flatMap(({ message }) => message ?? []) ?? [];
-    const reason = `The done checks failed ${count(failures.length, "time")}: ${why.join(" ")}`;
-    return end({ status: "unverified", reason });
-  }
-  if (task.refusedTurns >= limits.retries) {
-    const reason = `The model was refused for ${count(task.refusedTurns, "turn")} in a row (limits.retries).`;
-    return end({ status: "stuck", reason });
-  }
+  const exhaustion = outOfTries(task, limits);
+  if (exhaustion) return end(exhaustion);
   const circling = repetition?.assess(state.transcript);
   if (circling?.isWarned) {
     return end({
@@ -150,4 +140,21 @@ export function betweenTurns(
   if (circling) return { type: "nudge", tool: circling.tool };
   const limit = exhausted(state, limits) ?? (hasTime ? undefined : outOfTime(limits));
   return limit ? end(limit) : { type: "call_model" };
+}
+
+/** The ending of a message on which the model has been corrected too often. */
+export function outOfTries(task: Task, limits: SettledLimits): Ending | undefined {
+  const failures = task.failedVerifications;
+  const changed = failures.at(-1)?.changed;
+  if (changed) return { status: "unverified", reason: describeTampering(changed) };
+  if (failures.length >= limits.verifications) {
+    const why = failures.at(-1)?.checks.flatMap(({ message }) => message ?? []) ?? [];
+    const reason = `The done checks failed ${count(failures.length, "time")}: ${why.join(" ")}`;
+    return { status: "unverified", reason };
+  }
+  if (task.refusedTurns >= limits.retries) {
+    const reason = `The model was refused for ${count(task.refusedTurns, "turn")} in a row (limits.retries).`;
+    return { status: "stuck", reason };
+  }
+  return undefined;
 }

@@ -11,7 +11,7 @@ import type { Journal } from "../journal/journal.js";
 import { judge } from "./dispatch.js";
 import { execute, intend, toolContext } from "./execute.js";
 import { takeResult } from "./results.js";
-import type { Run } from "./run.js";
+import type { Gated, Run } from "./run.js";
 import { screenResult } from "./screen.js";
 import { raiseDoubt } from "./waiting.js";
 
@@ -117,7 +117,7 @@ export async function reconcile(
 }
 
 /** Acts on the answer to a doubt. A result meets the gate like any other. */
-export async function settle(run: Run, call: Call): Promise<undefined> {
+export async function settle(run: Gated, call: Call): Promise<undefined> {
   const { settlement, intent } = call;
   if (!settlement || !intent) return;
   if (settlement.answer === "landed")

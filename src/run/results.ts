@@ -5,7 +5,7 @@ import type { RegisteredTool } from "../gate/registry.js";
 import type { Revealed } from "../gate/reveal.js";
 import type { Match } from "../gate/verdict.js";
 import { type EventOf, forEvent } from "../journal/events.js";
-import type { Run } from "./run.js";
+import type { Gated } from "./run.js";
 import { screenResult } from "./screen.js";
 
 type Intent = EventOf<"intent">;
@@ -19,7 +19,7 @@ const DEEPEST_RESULT = 256;
 
 /** Checks what a call returned, puts it to the gate, and journals it. */
 export async function takeResult(
-  run: Run,
+  run: Gated,
   intent: Intent,
   value: unknown,
   { via, conceal }: { via?: Found["via"]; conceal?: Revealed["conceal"] } = {},
@@ -34,13 +34,13 @@ export async function takeResult(
 }
 
 /** For a call that ran to its end and says that it failed. */
-export async function takeFailure(run: Run, intent: Intent, text: string): Promise<void> {
+export async function takeFailure(run: Gated, intent: Intent, text: string): Promise<void> {
   const found = await inspect(text, undefined, run.plan.limits.resultBytes);
   await report(run, intent, { ...found, status: "failed", isSelfReported: true });
 }
 
 /** An error's text reaches the model too, so it meets the same controls as a result. */
-export function takeError(run: Run, intent: Intent, error: unknown): Promise<void> {
+export function takeError(run: Gated, intent: Intent, error: unknown): Promise<void> {
   return report(run, intent, { status: "error", value: maskSecrets(messageOf(error)) });
 }
 
@@ -70,7 +70,7 @@ export async function inspect(
   }
 }
 
-async function report(run: Run, intent: Intent, found: Found): Promise<void> {
+async function report(run: Gated, intent: Intent, found: Found): Promise<void> {
   const { call, tool, mcp, args } = intent;
   const { gate } = run.equipment;
   const unmasked = found.value;

@@ -64,16 +64,22 @@ export interface Equipment {
 
 export type StopReason = "interrupted" | "cancelled" | "ousted";
 
-/** A run while this process drives it. Whatever must outlive the process is in the journal. */
-export interface Run {
-  readonly plan: Plan;
+/** What it takes to judge a run's steps and journal them, in Reins' own loop or another's. */
+export interface Gated {
+  readonly plan: Pick<Plan, "tools" | "limits" | "done" | "protections" | "window" | "advisersOf">;
   readonly journal: Journal;
   readonly state: RunState;
+  readonly stopper: Stopper<StopReason>;
+  readonly startedAt: number;
+  readonly equipment: Pick<Equipment, "gate">;
+}
+
+/** A run while this process drives it. Whatever must outlive the process is in the journal. */
+export interface Run extends Gated {
+  readonly plan: Plan;
   readonly prompt: Prompt;
   readonly repetition: Repetition | undefined;
-  readonly stopper: Stopper<StopReason>;
   readonly signal: AbortSignal | undefined;
-  readonly startedAt: number;
   /** The actor that the caller gave, which is fresher than one on a queued message. */
   readonly actor: Actor | undefined;
   /** The caller's own message. */
@@ -90,7 +96,7 @@ export interface Run {
 }
 
 /** Milliseconds of `limits.time` that remain. Time with no process at work is not counted. */
-export function timeLeft({ plan, state, startedAt }: Run): number {
+export function timeLeft({ plan, state, startedAt }: Gated): number {
   const unjournalled = Date.now() - Math.max(state.latestAt, startedAt);
   return limitOn("time", state, plan.limits) - state.task.elapsed - unjournalled;
 }

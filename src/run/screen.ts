@@ -3,10 +3,10 @@ import type { ControlSet } from "../controls/control-set.js";
 import type { Facts } from "../controls/situation.js";
 import { type Masked, mask, maskProposal } from "../gate/redaction.js";
 import type { Match } from "../gate/verdict.js";
-import { type EventOf, type Part, textOf, withText } from "../journal/events.js";
+import { type EventOf, forEvent, type Part, textOf, withText } from "../journal/events.js";
 import type { Message } from "../journal/inbox.js";
 import type { RunState } from "../journal/state.js";
-import type { Run } from "./run.js";
+import type { Gated } from "./run.js";
 
 // Whatever a user, a model or a tool says is masked here, before it is stored anywhere.
 
@@ -22,8 +22,19 @@ export async function screenMessage(
   return matches.length === 0 ? message : { ...message, text: value, masks: [...masks, ...fresh] };
 }
 
+/** Puts a message that has been masked to the gate, and journals it. */
+export async function judgeMessage(
+  { journal, state, equipment }: Gated,
+  { messageId, text, context, masks = [] }: Message,
+): Promise<void> {
+  const now = Date.now();
+  const facts = { ...state.facts(now, { reply: [] }), context: context ?? state.context };
+  const verdict = forEvent(await equipment.gate.text("input", text, facts, masks));
+  journal.add({ type: "input", messageId, text, context, verdict }, now);
+}
+
 export async function screenReply(
-  { equipment, plan }: Run,
+  { equipment, plan }: Gated,
   given: Part[],
   facts: Facts,
 ): Promise<{ parts: Part[]; matches: Match[] }> {
@@ -34,7 +45,7 @@ export async function screenReply(
   const parts: Part[] = [];
   for (const part of given) {
     if (part.type === "call") {
-      const call = { tool: part.tool, mcp: plan.tools.get(part.tool)?.mcp };
+      const call = { tool: part.tool, mcp: plan.tools.get(part.tool)?.mcp ?? part.mcp };
       const { value, matches } = await maskProposal(controls, call, part.input, facts);
       parts.push(matches.length === 0 ? part : { ...part, input: value, masks: matches });
     } else if (part.type === "reasoning") {
@@ -50,7 +61,7 @@ export async function screenReply(
 }
 
 export function screenResult(
-  { equipment, state }: Run,
+  { equipment, state }: Gated,
   { call, tool, mcp, args }: Pick<EventOf<"intent">, "tool" | "mcp" | "args"> & { call?: string },
   result: Json,
 ): Promise<Masked<Json>> {

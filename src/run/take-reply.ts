@@ -1,25 +1,32 @@
-import { type Flaw, forEvent, type Part, textOf } from "../journal/events.js";
+import { type EventOf, type Flaw, forEvent, type Part, textOf } from "../journal/events.js";
 import { callsIn } from "./call-as-text.js";
 import { usageOf } from "./limits.js";
 import { type ModelPart, type ModelReply, wordsOf } from "./model.js";
-import type { Run } from "./run.js";
+import type { Gated, Run } from "./run.js";
 import { screenReply } from "./screen.js";
 
 const SAFE_WIRE_ID = /^[\w-]{1,64}$/;
 
 /** Gives a reply's calls their ids, masks it, puts its text to the gate, and journals it. */
 export async function takeReply(run: Run, reply: ModelReply, estimate: number): Promise<void> {
-  const { state, plan } = run;
+  const { parts, flaw } = inspect(run, reply);
+  const usage = usageOf(reply.usage, run.plan.price);
+  await judgeReply(run, mint(run, parts, run.state.steps + 1), { usage, estimate, flaw });
+}
+
+export async function judgeReply(
+  run: Gated,
+  minted: Part[],
+  { usage, estimate, flaw }: Pick<EventOf<"reply">, "usage" | "estimate" | "flaw">,
+): Promise<void> {
+  const { state } = run;
   const step = state.steps + 1;
-  const { parts: given, flaw } = inspect(run, reply);
   const now = Date.now();
-  const minted = mint(run, given, step);
   const { parts, matches } = await screenReply(run, minted, state.facts(now, { reply: minted }));
   const facts = state.facts(now, { reply: parts });
   const verdict = flaw
     ? undefined
     : forEvent(await run.equipment.gate.text("reply", textOf(parts), facts, matches));
-  const usage = usageOf(reply.usage, plan.price);
   run.journal.add({ type: "reply", step, parts, usage, estimate, flaw, verdict }, now);
 }
 

@@ -11,7 +11,7 @@ import { consulting } from "./consult.js";
 import { runCheck, valueIn } from "./done.js";
 import { outOfTime, overspent } from "./limits.js";
 import type { Protection } from "./protection.js";
-import { type Run, timeLeft } from "./run.js";
+import { type Gated, timeLeft } from "./run.js";
 
 export function takeBaseline(
   journal: Journal,
@@ -29,7 +29,7 @@ export function takeBaseline(
 }
 
 /** Runs the done checks on `answer`. The plan has the judges last. */
-export async function verify(run: Run, answer: string): Promise<Ending | undefined> {
+export async function verify(run: Gated, answer: string): Promise<Ending | undefined> {
   const { journal, plan, state } = run;
   await journal.commit();
   const now = Date.now();
@@ -64,7 +64,7 @@ export async function verify(run: Run, answer: string): Promise<Ending | undefin
 }
 
 /** Those edited, added or removed since the baseline, if there are any. */
-function changedFiles({ plan, state }: Run): string[] | undefined {
+function changedFiles({ plan, state }: Gated): string[] | undefined {
   const changed = plan.protections.flatMap(({ pattern, hashes }) => {
     try {
       const [before, after] = [state.baselines.get(pattern) ?? {}, hashes()];
@@ -79,7 +79,7 @@ function changedFiles({ plan, state }: Run): string[] | undefined {
 const MOST_EVIDENCE = 16_000;
 
 /** The answer, and as many of the latest calls as fit, each as the model was told of it. */
-function evidenceFor({ state, plan }: Run, answer: string): JsonObject {
+function evidenceFor({ state, plan }: Gated, answer: string): JsonObject {
   const said = { userMessages: [...state.inputs], answer };
   let room = Math.min(
     MOST_EVIDENCE,

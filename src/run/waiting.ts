@@ -5,7 +5,7 @@ import { type Call, idempotencyKey } from "../journal/call.js";
 import type { EventOf } from "../journal/events.js";
 import type { Journal } from "../journal/journal.js";
 import type { RunState } from "../journal/state.js";
-import type { Run } from "./run.js";
+import type { Gated } from "./run.js";
 
 /** Never the same twice, so that a late answer cannot land on a later request. */
 function waitingId(state: RunState): string {
@@ -16,8 +16,8 @@ export function runIdOf(waitingItemId: string): string {
   return waitingItemId.replace(/:[^:]*$/, "");
 }
 
-export function requestApproval({ journal, plan }: Run, call: Call, judgement: Judgement): void {
-  const { verdict, proposed } = judgement;
+export function requestApproval({ journal }: Gated, call: Call, judgement: Judgement): void {
+  const { verdict, proposed, toolDigest } = judgement;
   const { id, tool } = call.part;
   const { args = {}, message = "" } = verdict;
   const asks = asksIn(verdict);
@@ -34,7 +34,7 @@ export function requestApproval({ journal, plan }: Run, call: Call, judgement: J
     ...(by.length > 0 && { by }),
     ...(expires < Infinity && { expiresAt: Date.now() + Math.ceil(expires) }),
     binding: {
-      toolDigest: `${plan.tools.get(tool)?.digest}`,
+      toolDigest: `${toolDigest}`,
       controlDigests: asks.map(({ digest }) => `${digest}`),
       proposed: canonical(proposed) === canonical(args) ? undefined : proposed,
     },

@@ -1,5 +1,6 @@
 import { canonical } from "../base/json.js";
 import type { Call } from "../journal/call.js";
+import type { Mail } from "../journal/inbox.js";
 import type { Journal } from "../journal/journal.js";
 import type { Ending, Outcome } from "../journal/outcome.js";
 import type { RunState } from "../journal/state.js";
@@ -8,8 +9,8 @@ import { raiseDoubt } from "./waiting.js";
 // These need no agent, so that a run can be cancelled from its store alone.
 
 /** Copies decisions and cancels from the inbox into the journal. Messages wait their turn, or a cancel drops them. */
-export function copyMail(journal: Journal): void {
-  for (const mail of journal.mail) {
+export function copyMail(journal: Journal, due: readonly Mail[] = journal.mail): void {
+  for (const mail of due) {
     if (mail.type === "cancel") {
       const earlier = journal.mail.slice(0, journal.mail.indexOf(mail));
       const dropped = earlier.flatMap((queued) =>

@@ -1,7 +1,6 @@
 import { z } from "zod";
-import { checked } from "../agent/agent.js";
 import { canonical, tryParse } from "../base/json.js";
-import { fields } from "../base/shape.js";
+import { checked, fields } from "../base/shape.js";
 import { actorShape, identifier, json, jsonObject } from "../controls/shapes.js";
 import { ancestorsOf, rootOf } from "../journal/family.js";
 import { type Mail, post, readInbox } from "../journal/inbox.js";

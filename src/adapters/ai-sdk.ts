@@ -1,0 +1,105 @@
+import type { LanguageModel, ModelMessage, PrepareStepFunction, ToolSet } from "ai";
+import { adapt, type JournalledGate } from "../agent/create-gate.js";
+import type { GateOptions } from "../agent/gate-plan.js";
+import { identityShape } from "../agent/options.js";
+import { checked } from "../base/shape.js";
+import type { PauseAnswer } from "../guest/answers.js";
+import type { GuestRun } from "../guest/guest-run.js";
+import type { Guests } from "../guest/guests.js";
+import type { RunIdentity } from "../guest/plan.js";
+import { guardedModel, resolved } from "./ai-sdk/model.js";
+import { guardedTools, type ToolSettings } from "./ai-sdk/tools.js";
+
+/** The options that Reins reads, of `generateText`, `streamText` or `ToolLoopAgent`. */
+interface Call extends ToolSettings {
+  model: LanguageModel;
+  prompt?: string | ModelMessage[];
+  messages?: ModelMessage[];
+  prepareStep?: PrepareStepFunction<ToolSet>;
+  prepareCall?(call: Call): Call | undefined | PromiseLike<Call | undefined>;
+  /** A `ToolLoopAgent`'s call options. */
+  options?: unknown;
+  onEnd?(event: unknown): unknown;
+  onFinish?(event: unknown): unknown;
+}
+
+export interface Guard {
+  /**
+   * Gives the options of one `generateText` or `streamText` call, behind the gate. With no `prompt`
+   * or `messages` they are a `ToolLoopAgent`'s, and `identity` can then read each call's `options`.
+   */
+  <Options extends { model: LanguageModel }>(
+    options: Options,
+    identity?: RunIdentity | ((callOptions: never) => RunIdentity),
+  ): Options;
+  readonly gate: JournalledGate;
+}
+
+/** Puts the AI SDK's own loop behind the gate: `generateText(guard({ model, tools, prompt }))`. */
+export function reins(options: GateOptions | JournalledGate): Guard {
+  const { gate, guests } = adapt(options, "ai-sdk");
+  const guard = (given: Call, identity: Parameters<Guard>[1] = {}): Call => {
+    const identityOf = ({ options }: Call): RunIdentity =>
+      typeof identity === "function" ? identity(options as never) : identity;
+    if (given.prompt !== undefined || given.messages)
+      return guardCall(guests, given, identityOf(given));
+    return {
+      ...given,
+      prepareCall: async (call) =>
+        guardCall(guests, (await given.prepareCall?.(call)) ?? call, identityOf(call)),
+    };
+  };
+  return Object.assign(guard, { gate }) as Guard;
+}
+
+function guardCall(guests: Guests, call: Call, given: RunIdentity): Call {
+  const identity = checked(identityShape, given, "identity");
+  const answers = answersIn(call.messages ?? call.prompt ?? []);
+  const start = async (): Promise<GuestRun> => {
+    const run = guests.run({ ...identity, id: identity.id ?? (await guests.pausedFor(answers)) });
+    for (const { key, ...answer } of answers) await run.answer(key, answer);
+    return run;
+  };
+  // The SDK checks an approval's signature first, and only then gets to anything that asks for the run.
+  let started: Promise<GuestRun> | undefined;
+  const runOf = (): Promise<GuestRun> => {
+    started ??= start();
+    return started;
+  };
+  const { prepareStep, onEnd = call.onFinish } = call;
+  const model = resolved(call.model);
+  return {
+    ...call,
+    ...guardedTools(guests, runOf, call),
+    model: guardedModel(guests, runOf, model),
+    prepareStep:
+      prepareStep &&
+      (async (step) => {
+        const settings = await prepareStep({ ...step, model });
+        if (!settings?.model) return settings;
+        return { ...settings, model: guardedModel(guests, runOf, resolved(settings.model)) };
+      }),
+    async onEnd(event) {
+      await (await runOf()).finish();
+      await onEnd?.(event);
+    },
+  };
+}
+
+/** What the user has just answered, which the SDK takes from the last message alone. */
+function answersIn(messages: string | ModelMessage[]): (PauseAnswer & { key: string })[] {
+  const last = typeof messages === "string" ? undefined : messages.at(-1);
+  if (typeof messages === "string" || last?.role !== "tool") return [];
+  return last.content.flatMap((part) => {
+    if (part.type !== "tool-approval-response") return [];
+    const request = messages
+      .flatMap(({ role, content }) =>
+        role === "assistant" && Array.isArray(content) ? content : [],
+      )
+      .find(
+        (asked) => asked.type === "tool-approval-request" && asked.approvalId === part.approvalId,
+      );
+    if (request?.type !== "tool-approval-request") return [];
+    return { key: request.toolCallId, approved: part.approved, reason: part.reason };
+  });
+}

@@ -1,0 +1,173 @@
+import { gateway, type LanguageModel, wrapLanguageModel } from "ai";
+import type { Exchange, GuestRun } from "../../guest/guest-run.js";
+import type { Guests } from "../../guest/guests.js";
+import type { GuestReply, Retry } from "../../guest/talk.js";
+import { guarded, type MessageForm, replacing, textIn } from "../messages.js";
+
+type Model = ReturnType<typeof wrapLanguageModel>;
+type Request = Parameters<Model["doGenerate"]>[0];
+type Message = Request["prompt"][number];
+type Generated = Awaited<ReturnType<Model["doGenerate"]>>;
+type Streamed = Awaited<ReturnType<Model["doStream"]>>;
+type Chunk = Streamed["stream"] extends ReadableStream<infer Part> ? Part : never;
+
+/** As the SDK itself would resolve it, in the current specification. */
+export function resolved(model: LanguageModel): Model {
+  const named = (id: string) => (globalThis.AI_SDK_DEFAULT_PROVIDER ?? gateway).languageModel(id);
+  return wrapLanguageModel({
+    model: typeof model === "string" ? named(model) : model,
+    middleware: [],
+  });
+}
+
+const isText = ({ type }: { type: string }): boolean => type === "text";
+
+const FORM: MessageForm<Message> = {
+  userText: (message) => (message.role === "user" ? textIn(message.content, "text") : undefined),
+  withText: (message, text) =>
+    message.role === "user"
+      ? { ...message, content: replacing(message.content, isText, { type: "text", text }) }
+      : message,
+  isFromRun: ({ role }) => role === "assistant" || role === "tool",
+};
+
+export function guardedModel(guests: Guests, runOf: () => Promise<GuestRun>, model: Model): Model {
+  const requester = async (run: GuestRun, given: Request) => {
+    const prompt = await guarded(run, given.prompt, FORM);
+    const tools = given.tools && guests.offer(given.tools);
+    return (retries: readonly Retry[]): Request => ({
+      ...given,
+      tools,
+      prompt: retries.length === 0 ? prompt : [...prompt, ...retries.flatMap(exchangeOf)],
+    });
+  };
+  return {
+    specificationVersion: model.specificationVersion,
+    provider: model.provider,
+    modelId: model.modelId,
+    supportedUrls: model.supportedUrls,
+    async doGenerate(given) {
+      const run = await runOf();
+      const request = await requester(run, given);
+      const exchange = await run.converse((retries) => model.doGenerate(request(retries)), replyIn);
+      const { response, text } = exchange;
+      const usage = withWaste(response.usage, exchange);
+      if (text === undefined) return usage === response.usage ? response : { ...response, usage };
+      const content = replacing(response.content, isText, { type: "text", text });
+      // The text as it was is also in these two.
+      const copies = {
+        structuredOutputText: undefined,
+        response: { ...response.response, body: undefined },
+      };
+      return { ...response, ...copies, usage, content };
+    },
+    async doStream(given) {
+      const run = await runOf();
+      const request = await requester(run, given);
+      const first = await model.doStream(request([]));
+      const again = async (retries: readonly Retry[]) =>
+        (await model.doStream(request(retries))).stream;
+      return { ...first, stream: first.stream.pipeThrough(judging(run, again)) };
+    },
+  };
+}
+
+/** Calls and the finish are always held until the reply is judged, since the SDK acts on them. */
+function judging(
+  run: GuestRun,
+  again: (retries: readonly Retry[]) => Promise<Streamed["stream"]>,
+): TransformStream<Chunk, Chunk> {
+  const seen: Chunk[] = [];
+  let sent = 0;
+  const isLive = !run.holdsReplies;
+  return new TransformStream({
+    transform(chunk, controller) {
+      const isActedOn = chunk.type === "tool-call" || chunk.type === "finish";
+      if (isLive && sent === seen.length && !isActedOn) {
+        controller.enqueue(chunk);
+        sent++;
+      }
+      seen.push(chunk);
+    },
+    async flush(controller) {
+      const isBroken = (chunks: Chunk[]): boolean => chunks.some(({ type }) => type === "error");
+      const errorsOf = (chunks: Chunk[]): Chunk[] => chunks.filter(({ type }) => type === "error");
+      let chunks = errorsOf(seen.slice(sent));
+      try {
+        if (!isBroken(seen)) {
+          const exchange = await run.converse(async (retries) => {
+            if (retries.length === 0) return seen;
+            sent = 0;
+            const fresh: Chunk[] = [];
+            for await (const chunk of await again(retries)) {
+              if (chunk.type === "error") throw chunk.error;
+              fresh.push(chunk);
+            }
+            return fresh;
+          }, streamedReplyIn);
+          chunks = released(exchange).slice(sent);
+        }
+      } catch (error) {
+        chunks = [{ type: "error", error }];
+      }
+      for (const chunk of chunks) controller.enqueue(chunk);
+    },
+  });
+}
+
+function released(exchange: Exchange<Chunk[]>): Chunk[] {
+  let { text } = exchange;
+  return exchange.response.flatMap((chunk): Chunk[] => {
+    if (chunk.type === "finish") return [{ ...chunk, usage: withWaste(chunk.usage, exchange) }];
+    if (text === undefined) return [chunk];
+    if (chunk.type !== "text-delta") return chunk.type === "raw" ? [] : [chunk];
+    const delta = text;
+    text = "";
+    return [{ ...chunk, delta }];
+  });
+}
+
+function exchangeOf({ text, guidance }: Retry): Message[] {
+  return [
+    { role: "assistant", content: [{ type: "text", text }] },
+    { role: "user", content: [{ type: "text", text: guidance }] },
+  ];
+}
+
+function replyIn({
+  content,
+  usage,
+}: {
+  content: Generated["content"];
+  usage?: Generated["usage"];
+}): GuestReply {
+  return {
+    text: textIn(content, "text", "") ?? "",
+    reasoning: textIn(content, "reasoning", ""),
+    calls: content.flatMap((part) =>
+      part.type === "tool-call" && !part.providerExecuted
+        ? { tool: part.toolName, args: part.input }
+        : [],
+    ),
+    usage: { inputTokens: usage?.inputTokens.total, outputTokens: usage?.outputTokens.total },
+  };
+}
+
+function streamedReplyIn(chunks: Chunk[]): GuestReply {
+  const content = chunks.flatMap((chunk): Generated["content"] => {
+    if (chunk.type === "text-delta") return [{ type: "text", text: chunk.delta }];
+    if (chunk.type === "reasoning-delta") return [{ type: "reasoning", text: chunk.delta }];
+    return chunk.type === "tool-call" ? [chunk] : [];
+  });
+  return replyIn({ content, usage: chunks.find((chunk) => chunk.type === "finish")?.usage });
+}
+
+function withWaste(usage: Generated["usage"], { wasted }: Exchange<unknown>): Generated["usage"] {
+  if (wasted.inputTokens + wasted.outputTokens === 0) return usage;
+  const { inputTokens: input, outputTokens: output } = usage;
+  return {
+    ...usage,
+    inputTokens: { ...input, total: (input.total ?? 0) + wasted.inputTokens },
+    outputTokens: { ...output, total: (output.total ?? 0) + wasted.outputTokens },
+  };
+}

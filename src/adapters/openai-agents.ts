@@ -1,0 +1,134 @@
+import { AsyncLocalStorage } from "node:async_hooks";
+import {
+  type Agent,
+  type AgentInputItem,
+  getHandoff,
+  type Model,
+  type NonStreamRunOptions,
+  Runner,
+  type RunResult,
+  RunState,
+  type StreamedRunResult,
+  type StreamRunOptions,
+} from "@openai/agents";
+import { adapt, type JournalledGate } from "../agent/create-gate.js";
+import type { GateOptions } from "../agent/gate-plan.js";
+import { identityShape } from "../agent/options.js";
+import { remembering } from "../base/remember.js";
+import { checked } from "../base/shape.js";
+import type { RunIdentity } from "../guest/plan.js";
+import { guardedModel } from "./openai-agents/model.js";
+import { guardedTool, type Visit } from "./openai-agents/tools.js";
+
+// biome-ignore lint/suspicious/noExplicitAny: it is the SDK's own bound on an agent, in `run`.
+type AnyAgent = Agent<any, any>;
+
+type Input<Of extends AnyAgent, Context> = string | AgentInputItem[] | RunState<Context, Of>;
+
+/** The SDK's own `run`, behind the gate. */
+export interface GuardedRun {
+  <Of extends AnyAgent, Context = undefined>(
+    agent: Of,
+    input: Input<Of, Context>,
+    options?: NonStreamRunOptions<Context, Of> & { reins?: RunIdentity },
+  ): Promise<RunResult<Context, Of>>;
+  <Of extends AnyAgent, Context = undefined>(
+    agent: Of,
+    input: Input<Of, Context>,
+    options?: StreamRunOptions<Context, Of> & { reins?: RunIdentity },
+  ): Promise<StreamedRunResult<Context, Of>>;
+  readonly gate: JournalledGate;
+}
+
+export interface RunnerSettings {
+  /** Default: a new one, as `run` has. */
+  runner?: Runner;
+  /** Agents that are used as tools, whose own calls are then gated as part of the run that uses them. */
+  agentTools?: readonly AnyAgent[];
+}
+
+// A model is told nothing of the run that calls it, and a saved state is bound to the user's own
+// agents. So those are wrapped in place, and the wrappers act only inside a guarded run.
+const visits = new AsyncLocalStorage<Visit>();
+const guardedOnce = new WeakSet<object>();
+
+const modelFor = remembering((model: Model): Model => {
+  const wrapped = guardedModel(model, () => visits.getStore());
+  guardedOnce.add(wrapped);
+  return wrapped;
+});
+const toolFor = remembering((tool: AnyAgent["tools"][number]) => guardedTool(tool, visits));
+
+/** Gives a `run` to use in place of the SDK's. Its options take `reins: { id, actor, context }`. */
+export function reins(
+  options: GateOptions | JournalledGate,
+  { runner = new Runner(), agentTools = [] }: RunnerSettings = {},
+): GuardedRun {
+  const { gate, guests } = adapt(options, "openai-agents");
+  guardRunner(runner);
+  const run = async (
+    agent: AnyAgent,
+    input: Input<AnyAgent, unknown>,
+    { reins: given = {}, ...rest }: { reins?: RunIdentity; stream?: boolean } = {},
+  ): Promise<unknown> => {
+    const identity = checked(identityShape, given, "options.reins");
+    const seen = new Set<AnyAgent>();
+    for (const each of [agent, ...agentTools]) guardAgent(each, seen);
+    const paused = input instanceof RunState ? pausedCallsIn(input) : [];
+    const id = identity.id ?? (await guests.pausedFor(paused.map((key) => ({ key }))));
+    const guest = guests.run({ ...identity, id });
+    const visit = {
+      guests,
+      run: guest,
+      paused: new Set(paused),
+      hasAgentTools: agentTools.length > 0,
+    };
+    const result = await visits.run(visit, () => runner.run(agent, input, rest as object));
+    if (!rest.stream) await guest.finish();
+    return result;
+  };
+  return Object.assign(run, { gate }) as GuardedRun;
+}
+
+function pausedCallsIn(state: RunState<unknown, AnyAgent>): string[] {
+  const step = state.toJSON().currentStep;
+  const items = step?.type === "next_step_interruption" ? step.data.interruptions : [];
+  return (items as { rawItem: { callId?: string } }[]).flatMap(
+    ({ rawItem }) => rawItem.callId ?? [],
+  );
+}
+
+function guardModelOf(owner: { model?: string | Model }): void {
+  const { model } = owner;
+  if (typeof model === "object" && !guardedOnce.has(model)) owner.model = modelFor(model);
+}
+
+function guardRunner(runner: Runner): void {
+  if (guardedOnce.has(runner)) return;
+  guardedOnce.add(runner);
+  const { config } = runner;
+  const provider = config.modelProvider;
+  guardModelOf(config);
+  config.modelProvider = Object.create(provider, {
+    getModel: { value: async (name?: string) => modelFor(await provider.getModel(name)) },
+  });
+  // A handoff may choose its agent when it is made.
+  runner.on("agent_handoff", (_context, _from, to) => guardAgent(to, new Set()));
+}
+
+function guardAgent(agent: AnyAgent, seen: Set<AnyAgent>): void {
+  if (seen.has(agent)) return;
+  seen.add(agent);
+  guardModelOf(agent);
+  for (const handoff of agent.handoffs) guardAgent(getHandoff(handoff).agent, seen);
+  if (guardedOnce.has(agent)) return;
+  guardedOnce.add(agent);
+  const getAllTools = agent.getAllTools.bind(agent);
+  // Not enumerable, or `clone` would copy it to an agent with other tools.
+  Object.defineProperty(agent, "getAllTools", {
+    value: async (...args: Parameters<typeof getAllTools>) =>
+      (await getAllTools(...args)).map(toolFor),
+    configurable: true,
+    writable: true,
+  });
+}

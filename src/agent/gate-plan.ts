@@ -1,0 +1,113 @@
+import { z } from "zod";
+import { nameMatcher } from "../base/globs.js";
+import { type JsonObject, toJson } from "../base/json.js";
+import { remembering } from "../base/remember.js";
+import { fields, namePattern, parseShape } from "../base/shape.js";
+import { partOf, type Source } from "../base/source.js";
+import { withoutServer } from "../controls/documents.js";
+import { LiveControls } from "../controls/live.js";
+import { loadControls } from "../controls/load.js";
+import type { Feed } from "../controls/served.js";
+import type { Controls } from "../controls/types.js";
+import type { Registry } from "../gate/registry.js";
+import type { Tool } from "../gate/tool.js";
+import type { GuestPlan } from "../guest/plan.js";
+import type { Store } from "../journal/store.js";
+import { type Limits, limitsShape } from "../run/limits.js";
+import { defaultLocation, openStore } from "../stores/open.js";
+import { doneOf, feedFrom, itemsAt, modelOf } from "./draft.js";
+import { type AgentOptions, agentShape, modelFields } from "./options.js";
+import { masked, registerTools } from "./plan.js";
+
+/** The model is only for controls and done checks that have a `judge`. */
+export interface GateOptions
+  extends Partial<Pick<AgentOptions, "model" | "baseUrl" | "modelSettings" | "done" | "store">> {
+  controls?: Controls;
+  /**
+   * With tools, `check` also checks a call's name, arguments and scopes. In a run, a call to one of them
+   * meets its schema, `scopes` and `reveal`, and other tools may still be called. Only a `lookup` runs one.
+   */
+  tools?: readonly Tool[];
+  allow?: readonly string[];
+  /** What expressions see as `agent`, and the name by which a server knows it. */
+  agent?: string;
+  /** The key for a server that `controls` or `store` names. Default: `REINS_API_KEY`. */
+  serverKey?: string;
+  limits?: Pick<
+    Limits,
+    | "argumentBytes"
+    | "argumentDepth"
+    | "fileBytes"
+    | "resultBytes"
+    | "retries"
+    | "verifications"
+    | "toolTime"
+  >;
+}
+
+export interface GatePlan extends GuestPlan {
+  readonly registry: Registry | undefined;
+  closeStore(): Promise<void>;
+}
+
+const gateShape = fields({
+  controls: agentShape.shape.controls,
+  tools: z.array(z.unknown()).optional(),
+  allow: z.array(namePattern).default(["*"]),
+  agent: z.string().default(""),
+  done: agentShape.shape.done,
+  store: agentShape.shape.store,
+  serverKey: agentShape.shape.serverKey,
+  limits: limitsShape,
+  ...modelFields,
+});
+
+/** `source` holds `GateOptions`. `hostFeed` is for a gate inside a server, which has its controls at hand. */
+export function gatePlanOf(source: Source, hostFeed?: Feed): GatePlan {
+  const definition = parseShape(gateShape, source);
+  const { controls, tools, allow, agent, limits, serverKey, store: given } = definition;
+  const registry = tools && registerTools(itemsAt(source, "tools", tools));
+  const model = definition.model === undefined ? undefined : modelOf({ source, definition });
+  const advisers = { tools: registry?.tools ?? new Map(), model, limits };
+  const { local, url } = withoutServer(partOf(source, ["controls"], controls));
+  const feed = hostFeed ?? feedFrom(url, agent, serverKey);
+  const live = new LiveControls(
+    (onFile) => loadControls(local, { maxBytes: limits.fileBytes, onFile }),
+    { feed },
+  );
+  const done = doneOf(source, definition, live.current);
+  // A gate that only checks has no use for a store.
+  let opened: Store | undefined;
+  return {
+    agent,
+    controls: live,
+    feed,
+    registry,
+    tools: advisers.tools,
+    allow,
+    allows: nameMatcher(allow),
+    limits,
+    done,
+    protections: done.flatMap(({ protections }) => protections),
+    window: undefined,
+    advisersOf: () => advisers,
+    store() {
+      if (typeof given === "object") return given;
+      opened ??= openStore(given ?? defaultLocation(url), { serverKey });
+      return opened;
+    },
+    closeStore: async () => opened?.close(),
+    recordOf: remembering(({ groups }) =>
+      masked({
+        instructions: "",
+        hidden: [],
+        allow,
+        withheld: [],
+        controls: groups.map(({ record }) => record),
+        done: done.map(({ record }) => record),
+        limits: toJson(limits) as JsonObject,
+        harness: { repair: true },
+      }),
+    ),
+  };
+}

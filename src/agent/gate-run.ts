@@ -1,0 +1,109 @@
+import { z } from "zod";
+import type { Json } from "../base/json.js";
+import { callable, checked, fields } from "../base/shape.js";
+import { identifier } from "../controls/shapes.js";
+import { schemaShape } from "../gate/registry.js";
+import type { Effect, Schema } from "../gate/tool.js";
+import type { GuestRun } from "../guest/guest-run.js";
+import type { Report } from "../guest/report.js";
+import type { Ended, Passed, Retry } from "../guest/talk.js";
+import type { WaitingItem } from "../journal/outcome.js";
+
+/** A journalled run whose loop is yours. Each method throws only for misuse, or if the store is away. */
+export interface GateRun {
+  readonly id: string;
+  /** Judges a user's message. Send the model the `text` that comes back. */
+  input(text: string): Promise<Passed | Ended>;
+  /**
+   * Judges a model's reply, before its calls are made. One with no calls is the answer, and meets the
+   * done checks. On `retry`, drop its calls and send the model `guidance`.
+   */
+  reply(
+    text: string,
+    calls?: readonly { tool: string; args?: unknown }[],
+  ): Promise<Passed | Retry | Ended>;
+  wrap: Wrap;
+  /** Gives the run an outcome, if your loop stops without an answer. */
+  finish(): Promise<void>;
+}
+
+/** Puts `fn` behind the gate. The function that comes back takes a model's arguments, whatever they are. */
+export type Wrap = <Args>(
+  fn: (args: Args, call: { idempotencyKey: string; runId: string }) => unknown,
+  options?: WrapOptions,
+) => (args: unknown, call?: { id?: string }) => Promise<CallOutcome>;
+
+export interface WrapOptions {
+  /** What controls know it as. Default: the function's name. */
+  name?: string;
+  description?: string;
+  /** With it, the arguments are repaired, given their defaults and checked first. */
+  input?: Schema;
+  /** A `read` that a crash broke off runs again. Anything else is then in doubt. Default: `write`. */
+  effect?: Effect;
+}
+
+/** How a wrapped call ended. `text` is what to tell the model. */
+export type CallOutcome = { text: string } & (
+  | { status: "ok" | "failed"; value: Json }
+  /** `refused`: it did not run. `withheld`: it ran, and its result may not be shown. */
+  | { status: "refused" | "withheld" }
+  /** Make the same call again once a person has answered. */
+  | { status: "waiting"; waiting: WaitingItem }
+);
+
+const wrapShape = fields({
+  fn: callable(),
+  name: z.string().min(1, "is needed, since the function has none").pipe(identifier),
+  description: z.string().optional(),
+  input: schemaShape.optional(),
+  effect: z.enum(["read", "idempotent", "write"]).optional(),
+});
+const callShape = fields({ id: identifier.optional() });
+const replyShape = fields({
+  text: z.string(),
+  calls: z.array(z.object({ tool: z.string(), args: z.unknown().optional() })).optional(),
+});
+
+export function gateRunOf(run: GuestRun): GateRun {
+  return {
+    id: run.id,
+    async input(text) {
+      const heard = await run.hear([checked(z.string(), text, "text")], true);
+      return "outcome" in heard ? heard : { status: "pass", text: `${heard[0]}` };
+    },
+    reply: async (text, calls) => run.reply(checked(replyShape, { text, calls }, "reply")),
+    wrap: wrapping(() => run),
+    finish: () => run.finish(),
+  };
+}
+
+export function wrapping(runOf: () => GuestRun): Wrap {
+  return (fn, options) => {
+    const { fn: _, ...tool } = checked(
+      wrapShape,
+      { name: Object(fn).name, ...options, fn },
+      "wrap",
+    );
+    if (tool.effect) tool.description ??= "";
+    return async (args, call = {}) => {
+      const run = runOf();
+      let found = await run.admit({ tool, args, key: checked(callShape, call, "call").id });
+      if (found.type === "waiting")
+        return { status: "waiting", waiting: found.item, text: found.words };
+      if (found.type === "cleared") {
+        const { value, idempotencyKey } = found;
+        let report: Report;
+        try {
+          report = { value: await fn(value as never, { idempotencyKey, runId: run.id }) };
+        } catch (error) {
+          report = { error };
+        }
+        found = await run.report(found, report);
+      }
+      const { status, value = null } = found;
+      const text = found.say();
+      return status === "ok" || status === "failed" ? { status, value, text } : { status, text };
+    };
+  };
+}

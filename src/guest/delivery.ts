@@ -1,0 +1,42 @@
+import type { Json } from "../base/json.js";
+import { isAltered, observe } from "../context/observations.js";
+import type { Call, CallEnd } from "../journal/call.js";
+
+/** What a model is to be told of a call. */
+export interface Delivery {
+  readonly type: "over";
+  /** `refused`: it did not run. `withheld`: it ran, and its result may not be shown. */
+  readonly status: "ok" | "failed" | "refused" | "withheld";
+  /** False if the tool's own result says all that there is to say, and can be passed on untouched. */
+  readonly isAltered: boolean;
+  /** The result as the gate let it through. */
+  readonly value: Json | undefined;
+  /** `also` of the report, as the gate let it through. */
+  readonly also?: Json;
+  /** The result in words, with what the gate has to add. `standIn` takes the place of the value. */
+  say(standIn?: string): string;
+}
+
+export function deliveryOf(call: Call, end: CallEnd, also?: Json): Delivery {
+  const shown = end.type === "result" ? end.shown : undefined;
+  return {
+    type: "over",
+    status: statusOf(end),
+    isAltered: isAltered(call, end),
+    get value() {
+      return shown?.value;
+    },
+    also,
+    say: (standIn) => observe(call, end, standIn).value,
+  };
+}
+
+function statusOf(end: CallEnd): Delivery["status"] {
+  if (end.type !== "result" || end.status === "not_run") return "refused";
+  if (!end.shown || end.status === "invalid") return "withheld";
+  return end.status === "ok" || end.unjudged !== undefined ? "ok" : "failed";
+}
+
+export function inWords(status: Delivery["status"], words: string): Delivery {
+  return { type: "over", status, isAltered: true, value: undefined, say: () => words };
+}

@@ -1,0 +1,250 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { within } from "../base/deadline.js";
+import { messageOf } from "../base/errors.js";
+import type { JsonObject } from "../base/json.js";
+import { UNRECORDED_RESULT } from "../context/observations.js";
+import { canAlter } from "../controls/control-set.js";
+import type { Call } from "../journal/call.js";
+import type { EventOf } from "../journal/events.js";
+import type { Outcome, WaitingItem } from "../journal/outcome.js";
+import type { Gated } from "../run/run.js";
+import {
+  type Admission,
+  Applicant,
+  type Clearance,
+  type GuestCall,
+  type Hold,
+  NOT_YET,
+} from "./admission.js";
+import { answerIn, askedUnder, isAnswered, type PauseAnswer, takePauseAnswer } from "./answers.js";
+import { type Delivery, inWords } from "./delivery.js";
+import type { Caller } from "./plan.js";
+import { type Report, takeReport } from "./report.js";
+import type { Seat } from "./seat.js";
+import {
+  checkpoint,
+  type Ended,
+  type GuestReply,
+  hear,
+  type Passed,
+  type Retry,
+  takeGuestReply,
+  windUp,
+} from "./talk.js";
+import type { GuestTool } from "./tools.js";
+
+/** Stops another's loop when its run may not go on: it is `denied`, `stuck`, `unverified` or `cancelled`. */
+export class RunEnded extends Error {
+  override readonly name = "RunEnded";
+  readonly outcome: Outcome;
+
+  constructor(outcome: Outcome) {
+    super(`Run ${outcome.runId} ended ${outcome.status}: ${outcome.reason}`);
+    this.outcome = outcome;
+  }
+}
+
+/** The reply that passed, with its `text` if the gate changed that, and what those set aside cost. */
+export interface Exchange<Response> {
+  response: Response;
+  text: string | undefined;
+  wasted: { inputTokens: number; outputTokens: number };
+}
+
+const POLL = 200;
+
+/** One caller's hold on a guest run. This is all that an adapter has: it translates, and this decides. */
+export class GuestRun {
+  readonly id: string;
+  readonly #seat: Seat;
+  readonly #caller: Caller;
+
+  constructor(seat: Seat, caller: Caller) {
+    this.id = seat.id;
+    this.#seat = seat;
+    this.#caller = caller;
+  }
+
+  /**
+   * Comes before each model call. Gives the user's `messages` as the model may see them. With
+   * `isLastNew`, the model has not replied since the last of them.
+   */
+  hear(messages: readonly string[], isLastNew: boolean): Promise<string[] | Ended> {
+    return this.#visit(async (run) => {
+      const shown: string[] = [];
+      for (const [index, text] of messages.entries())
+        shown.push(await hear(run, this.#seat, text, isLastNew && index === messages.length - 1));
+      return (await checkpoint(run, this.#seat)) ?? shown;
+    });
+  }
+
+  reply(reply: GuestReply): Promise<Passed | Retry | Ended> {
+    return this.#visit((run) => takeGuestReply(run, this.#seat, reply));
+  }
+
+  /** Calls the model until a reply passes. `ask` gets what to add to the request. Throws `RunEnded`. */
+  async converse<Response>(
+    ask: (retries: readonly Retry[]) => PromiseLike<Response>,
+    read: (response: Response) => GuestReply,
+  ): Promise<Exchange<Response>> {
+    const retries: Retry[] = [];
+    const wasted = { inputTokens: 0, outputTokens: 0 };
+    for (;;) {
+      const response = await ask(retries);
+      const reply = read(response);
+      const ruling = unlessEnded(await this.reply(reply));
+      if (ruling.status === "pass")
+        return { response, text: ruling.text === reply.text ? undefined : ruling.text, wasted };
+      retries.push(ruling);
+      wasted.inputTokens += reply.usage?.inputTokens ?? 0;
+      wasted.outputTokens += reply.usage?.outputTokens ?? 0;
+    }
+  }
+
+  /** Whether a reply can be changed or set aside, so that none of it may be streamed before it is judged. */
+  get holdsReplies(): boolean {
+    const { controls, done } = this.#seat.plan;
+    return done.length > 0 || canAlter(controls.current.applicable("reply"));
+  }
+
+  /** Whether a result of `tool` can be changed or withheld. */
+  holdsResults({ name, mcp }: GuestTool): boolean {
+    return canAlter(this.#seat.plan.controls.current.applicable("result", name, mcp));
+  }
+
+  /** Puts a call to the gate. One that is cleared must then be reported, or suspended. */
+  admit(call: GuestCall): Promise<Admission> {
+    const seat = this.#seat;
+    return seat.admissions.take(async () => {
+      const applicant = new Applicant(seat, call);
+      const lateAt = Date.now() + seat.plan.limits.toolTime;
+      for (;;) {
+        const advance = (run: Gated) => applicant.advance(run, Date.now() >= lateAt);
+        const admission = await seat.visit(this.#caller, advance, call.tool);
+        if (admission !== NOT_YET) return admission;
+        const endings = [...seat.underWay.values()].map(({ ended }) => ended);
+        if (endings.length > 0)
+          await within(lateAt - Date.now(), undefined, () => Promise.race(endings));
+      }
+    });
+  }
+
+  /** Whether the loop must pause for `call`, and its arguments as they would run if a rule may change them. */
+  async preview(call: GuestCall): Promise<{ hold?: Hold; args?: JsonObject }> {
+    const { name, mcp } = call.tool;
+    const { controls, feed } = this.#seat.plan;
+    await feed?.open();
+    const { rewriting, judging } = (await controls.refresh()).applicable("call", name, mcp);
+    if (rewriting.length === 0 && !judging.some(({ verb }) => verb === "ask")) return {};
+    const applicant = new Applicant(this.#seat, call);
+    return this.#seat.visit(this.#caller, (run) => applicant.preview(run), call.tool);
+  }
+
+  /** As `admit`, but it waits up to `patience` ms for a person. `onWait` is called as it does. */
+  async admitPatiently(
+    call: GuestCall,
+    {
+      patience,
+      signal,
+      onWait,
+    }: { patience: number; signal?: AbortSignal; onWait?(hold: Hold): void },
+  ): Promise<Admission> {
+    const giveUpAt = Date.now() + patience;
+    for (;;) {
+      const admission = await this.admit(call);
+      if (admission.type !== "waiting") return admission;
+      do {
+        if (Date.now() >= giveUpAt || signal?.aborted) return admission;
+        onWait?.(admission);
+        await sleep(POLL);
+      } while (
+        signal?.aborted ||
+        !(await isAnswered(this.#seat.plan.store(), this.id, admission.item))
+      );
+    }
+  }
+
+  /**
+   * As `admit`, for a framework that pauses by throwing, and on resume starts the call again and
+   * has `pause` return the answer. It pauses once for a call, so that answers stay in step.
+   */
+  async admitWithPause(
+    call: GuestCall & { key: string },
+    pause: (item: WaitingItem) => unknown,
+  ): Promise<Admission> {
+    let item = await this.#visit(async ({ state }) => askedUnder(state, call.key));
+    if (!item) {
+      const admission = await this.admit(call);
+      if (admission.type !== "waiting" || admission.item.kind !== "approval") return admission;
+      item = admission.item;
+    }
+    const answer = answerIn(pause(item));
+    if (answer) await this.answer(call.key, answer);
+    return this.admit(call);
+  }
+
+  /** Takes what the run's own user answered about the waiting call `key`. */
+  answer(key: string, answer: PauseAnswer): Promise<void> {
+    return this.#visit((run) => takePauseAnswer(run, key, answer));
+  }
+
+  /** Never throws, since a model that is told of an error would make the call again. */
+  async report(
+    { id, conceal }: Pick<Clearance, "id" | "conceal">,
+    report: Report,
+  ): Promise<Delivery> {
+    try {
+      return await this.#visit((run) =>
+        takeReport(run, started(run.state.call(id)), report, conceal),
+      );
+    } catch (error) {
+      process.emitWarning(`A result was not recorded: ${messageOf(error)}`, "ReinsWarning");
+      return inWords("withheld", UNRECORDED_RESULT);
+    } finally {
+      this.#end(id);
+    }
+  }
+
+  /** For a tool that has paused itself, and will be started again from the top. */
+  async suspend({ id }: Clearance): Promise<void> {
+    try {
+      await this.#visit(async ({ journal, state }) =>
+        journal.add({ type: "not_run", call: id, tool: state.call(id).part.tool, via: "harness" }),
+      );
+    } finally {
+      this.#end(id);
+    }
+  }
+
+  /** The id of the call `key`, if it has been started and has not ended. */
+  started(key: string): Promise<string | undefined> {
+    return this.#visit(
+      async ({ state }) =>
+        state.calls.findLast(({ part, intent }) => intent && part.wireId === key)?.part.id,
+    );
+  }
+
+  /** Gives the run an outcome, if its loop has stopped short of one. */
+  finish(): Promise<void> {
+    return this.#visit(windUp);
+  }
+
+  #visit<T>(work: (run: Gated) => Promise<T>): Promise<T> {
+    return this.#seat.visit(this.#caller, work);
+  }
+
+  #end(id: string): void {
+    this.#seat.underWay.get(id)?.end();
+    this.#seat.underWay.delete(id);
+  }
+}
+
+export function unlessEnded<T extends object>(found: T | Ended): T {
+  if ("outcome" in found) throw new RunEnded(found.outcome);
+  return found;
+}
+
+function started(call: Call): Call & { intent: EventOf<"intent"> } {
+  if (!call.intent) throw new Error(`${call.part.id} was not started`);
+  return call as Call & { intent: EventOf<"intent"> };
+}

@@ -1,0 +1,95 @@
+import { hintsFor } from "../context/hints.js";
+import type { ControlSet } from "../controls/control-set.js";
+import { checkIsRoot, newRunId } from "../journal/family.js";
+import { listedItems } from "../journal/read.js";
+import { type Gap, gapsIn } from "./gaps.js";
+import { GuestRun } from "./guest-run.js";
+import type { Caller, GuestPlan } from "./plan.js";
+import { Seat } from "./seat.js";
+import type { GuestTool } from "./tools.js";
+
+/** A run that is not among them is folded again from its journal. */
+const MOST_SEATS = 256;
+
+/** The guest runs of one gate in one kind of loop. */
+export class Guests {
+  readonly plan: GuestPlan;
+  readonly loop: string;
+  readonly #gaps: readonly Gap[];
+  /** The least recently used is first. */
+  readonly #seats = new Map<string, Seat>();
+  readonly #warned = new Set<string>();
+  #surveyed: ControlSet | undefined;
+
+  constructor(plan: GuestPlan, loop: string, gaps: readonly Gap[] = []) {
+    this.plan = plan;
+    this.loop = loop;
+    this.#gaps = gaps;
+  }
+
+  run({ id = newRunId(), ...caller }: Omit<Caller, "loop"> & { id?: string }): GuestRun {
+    checkIsRoot(id);
+    const seat = this.#seats.get(id) ?? new Seat(this.plan, id);
+    this.#seats.delete(id);
+    this.#seats.set(id, seat);
+    for (const [oldest, { underWay }] of this.#seats) {
+      if (this.#seats.size <= MOST_SEATS) break;
+      if (underWay.size === 0) this.#seats.delete(oldest);
+    }
+    return new GuestRun(seat, { ...caller, loop: this.loop });
+  }
+
+  /** The run that paused for one of these calls, for a framework that keeps no id across a pause. */
+  async pausedFor(calls: readonly { key: string; tool?: string }[]): Promise<string | undefined> {
+    if (calls.length === 0) return undefined;
+    const rows = await this.plan.store().list({ waiting: true });
+    const found = rows.filter(
+      (row) =>
+        row.agent === (this.plan.agent || this.loop) &&
+        listedItems(row).some((item) =>
+          calls.some(({ key, tool = item.tool }) => item.callId === key && item.tool === tool),
+        ),
+    );
+    // Some providers give every call the same id, and a guess could approve somebody else's.
+    return found.length === 1 ? found[0]?.id : undefined;
+  }
+
+  /** What a model is to be offered of `tools`: those that are allowed, each with its controls' hints. */
+  offer<Tool extends Pick<GuestTool, "name" | "mcp">>(tools: Tool[]): Tool[] {
+    const { controls, allow, allows } = this.plan;
+    this.survey();
+    if (allow.includes("*") && !controls.current.rules.some(({ hint }) => hint)) return tools;
+    return tools.flatMap((tool) => {
+      if (!allows(tool.name)) return [];
+      const hints = hintsFor(tool, controls.current);
+      if (hints.length === 0) return tool;
+      return { ...tool, description: [Object(tool).description ?? "", ...hints].join(" ").trim() };
+    });
+  }
+
+  /** What the current controls will not do here, a line for each. */
+  get gaps(): string[] {
+    return gapsIn(this.plan, this.#gaps);
+  }
+
+  /** Warns of the gaps that a change of controls has brought. */
+  survey(): void {
+    if (this.#surveyed === this.plan.controls.current) return;
+    this.#surveyed = this.plan.controls.current;
+    const fresh = this.gaps.filter((line) => !this.#warned.has(line));
+    for (const line of fresh) this.#warned.add(line);
+    if (fresh.length > 0)
+      process.emitWarning([`Under ${this.loop}:`, ...fresh].join("\n"), "ReinsWarning");
+  }
+
+  /** Warns once of something that no control can reach in this loop. */
+  warn(message: string): void {
+    if (!this.#warned.has(message)) process.emitWarning(message, "ReinsWarning");
+    this.#warned.add(message);
+  }
+
+  /** Gives back every lease. */
+  async leave(): Promise<void> {
+    await Promise.all([...this.#seats.values()].map(({ tenancy }) => tenancy.leave()));
+  }
+}

@@ -1,0 +1,147 @@
+import { randomBytes } from "node:crypto";
+import { Stopper } from "../base/deadline.js";
+import { ReinsError } from "../base/errors.js";
+import { canonical, digestOf } from "../base/json.js";
+import { actorUnder } from "../controls/served.js";
+import { Gate } from "../gate/gate.js";
+import { type RegisteredTool, stranger } from "../gate/registry.js";
+import type { Journal } from "../journal/journal.js";
+import type { Ending } from "../journal/outcome.js";
+import type { RunState } from "../journal/state.js";
+import { cancellation } from "../journal/task.js";
+import { vaultOf } from "../journal/vault.js";
+import { consulting } from "../run/consult.js";
+import type { Gated } from "../run/run.js";
+import { abandon, copyMail } from "../run/wind-up.js";
+import type { Caller, GuestPlan } from "./plan.js";
+import { Tenancy, Turns } from "./tenancy.js";
+import { type GuestTool, registered } from "./tools.js";
+
+/** What this process keeps of one guest run between its steps. None of it need outlive the process. */
+export class Seat {
+  readonly id: string;
+  readonly plan: GuestPlan;
+  readonly tenancy: Tenancy;
+  /** Calls come to the gate in the order that they were made, even if one has to wait there. */
+  readonly admissions = new Turns();
+  /** The calls that this process is running, by id. Each promise settles when its call has ended. */
+  readonly underWay = new Map<string, { ended: Promise<void>; end(): void }>();
+  /** What the model is shown for each of the user's messages. */
+  readonly heard = new Map<string, string>();
+  readonly #tools: Map<string, RegisteredTool>;
+  #run: Gated | undefined;
+  /** The caller and the configuration that the journal is known to agree with. */
+  #caller: Caller | undefined;
+  #digest: string | undefined;
+
+  constructor(plan: GuestPlan, id: string) {
+    this.id = id;
+    this.plan = plan;
+    this.tenancy = new Tenancy(plan.store(), id);
+    this.#tools = new Map(plan.tools);
+  }
+
+  /** Does `work` under the current controls, with the run started and `tool` among its tools. */
+  async visit<T>(caller: Caller, work: (run: Gated) => Promise<T>, tool?: GuestTool): Promise<T> {
+    const { feed, controls } = this.plan;
+    if (feed) await feed.open();
+    return this.tenancy.visit(async (journal) => {
+      if (controls.isStale) await controls.refresh();
+      if (caller !== this.#caller || journal !== this.#run?.journal)
+        await this.#receive(journal, caller);
+      if (tool) this.#learn(tool);
+      return work(this.#equipped(journal));
+    });
+  }
+
+  /** Why nothing more may be done for the current message, if anything. */
+  barrier({ journal, state }: Gated): Ending | undefined {
+    const cancels = journal.mail.filter(({ type }) => type === "cancel");
+    if (cancels.length > 0) {
+      copyMail(journal, cancels);
+      abandon(journal);
+    }
+    const { cancel, denial } = state.task;
+    if (cancel) return cancellation(cancel);
+    if (denial !== undefined) return { status: "denied", reason: denial };
+    const { halt } = this.plan.controls;
+    return halt && { status: "cancelled", reason: halt };
+  }
+
+  async #receive(journal: Journal, caller: Caller): Promise<void> {
+    const { state, store } = journal;
+    const { loop, context } = caller;
+    const agent = this.plan.agent || loop;
+    const carried = store.actor ? await store.actor() : this.plan.controls.actor;
+    const actor = actorUnder(carried, caller.actor);
+    state.vault ??= vaultOf(store, state.id);
+    if (state.length === 0) {
+      const nonce = randomBytes(12).toString("hex");
+      journal.add({ type: "started", agent, actor, nonce, loop, context });
+    } else {
+      checkCaller(state, agent, actor?.id);
+      const isSame = (given: unknown, known: unknown): boolean =>
+        given === undefined || canonical(given) === canonical(known);
+      if (!isSame(actor, state.actor) || !isSame(context, state.context))
+        journal.add({ type: "resumed", actor, context });
+    }
+    this.#caller = caller;
+  }
+
+  /** A tool that the gate was given has the last word on its name. */
+  #learn(tool: GuestTool): void {
+    const found = this.plan.tools.has(tool.name) ? undefined : registered(tool);
+    if (!found || this.#tools.get(tool.name) === found) return;
+    this.#tools.set(tool.name, found);
+    this.#digest = undefined;
+  }
+
+  #equipped(journal: Journal): Gated {
+    const { plan } = this;
+    const { state } = journal;
+    const controls = plan.controls.current;
+    let run = this.#run;
+    if (run?.journal !== journal || run.equipment.gate.settings.controls !== controls) {
+      if (run?.equipment.gate.settings.controls !== controls) this.#digest = undefined;
+      const registry = { tools: this.#tools, withheld: [], stranger };
+      const { allows, limits } = plan;
+      run = {
+        plan: { ...plan, tools: this.#tools, limits: { ...limits, time: Infinity } },
+        journal,
+        state,
+        equipment: { gate: new Gate({ controls, registry, allows, limits, repair: true }) },
+        stopper: new Stopper(),
+        startedAt: Date.now(),
+      };
+      state.consult = consulting(run);
+      this.#run = run;
+    }
+    if (this.#digest === undefined || this.#digest !== state.configuration?.digest)
+      this.#configure(run);
+    return run;
+  }
+
+  /** A tool is journalled when it is first called, and stays listed for whichever process comes next. */
+  #configure({ journal, state, equipment }: Gated): void {
+    const earlier = state.configuration?.tools.filter(({ name }) => !this.#tools.has(name)) ?? [];
+    const tools = [...earlier, ...[...this.#tools.values()].map(({ record }) => record)];
+    const configuration = {
+      ...this.plan.recordOf(equipment.gate.settings.controls),
+      model: `${state.loop}`,
+      tools: tools.sort((a, b) => (a.name < b.name ? -1 : 1)),
+    };
+    this.#digest = digestOf(configuration);
+    if (this.#digest !== state.configuration?.digest)
+      journal.add({ type: "configured", digest: this.#digest, ...configuration });
+  }
+}
+
+function checkCaller(state: RunState, agent: string, actorId: string | undefined): void {
+  const refuse = (cause: string): never => {
+    throw new ReinsError("conflict", `Run "${state.id}" ${cause}. Use another id.`);
+  };
+  if (!state.loop) refuse("is driven by Reins' own loop");
+  if (state.agent !== agent) refuse(`belongs to the agent "${state.agent}", not "${agent}"`);
+  if (actorId !== undefined && actorId !== state.actor?.id)
+    refuse(`belongs to another actor than "${actorId}"`);
+}

@@ -1,0 +1,155 @@
+import { randomUUID } from "node:crypto";
+import { toJsonText } from "../base/json.js";
+import {
+  describeInput,
+  describeVerification,
+  WITHHELD_MESSAGE,
+  whySetAside,
+} from "../context/observations.js";
+import { mask } from "../gate/redaction.js";
+import { type EventOf, guardedText, type Part, textOf } from "../journal/events.js";
+import type { Ending, Outcome } from "../journal/outcome.js";
+import { usageOf } from "../run/limits.js";
+import { outOfTries } from "../run/next.js";
+import type { Gated } from "../run/run.js";
+import { judgeMessage, screenMessage } from "../run/screen.js";
+import { judgeReply } from "../run/take-reply.js";
+import { takeBaseline, verify } from "../run/verify.js";
+import { conclude } from "../run/wind-up.js";
+import type { Seat } from "./seat.js";
+
+export interface Tokens {
+  inputTokens?: number;
+  outputTokens?: number;
+}
+
+/** What a model said, in another's loop. */
+export interface GuestReply {
+  text: string;
+  calls?: readonly { tool: string; args?: unknown }[];
+  reasoning?: string;
+  usage?: Tokens;
+}
+
+export type Ended = { status: "ended"; outcome: Outcome };
+
+/** What may be shown of a message or a reply. */
+export type Passed = { status: "pass"; text: string };
+
+/** The reply is set aside. The model is shown `text` as its own and then `guidance`, and tries again. */
+export type Retry = { status: "retry"; text: string; guidance: string };
+
+/**
+ * What the model may be shown for one of the user's messages. A framework hands over its whole
+ * conversation at every step, so one that the run has heard is judged again only if it `isNew`.
+ */
+export async function hear(run: Gated, seat: Seat, given: string, isNew: boolean): Promise<string> {
+  const { state } = run;
+  const known = isNew ? undefined : seat.heard.get(given);
+  if (known !== undefined) return known;
+  const message = await screenMessage(run.equipment.gate.settings.controls, state, {
+    type: "message",
+    messageId: randomUUID(),
+    text: given,
+  });
+  const isSent = ({ message: text }: { message?: string }): boolean => text === message.text;
+  // A model call that failed is tried again with the same message.
+  const isRetry = isSent(state.task) && state.task.steps === 0 && !state.task.outcome;
+  if (isNew ? !isRetry : ![...state.tasks.values()].some(isSent)) await judgeMessage(run, message);
+  const input = state.transcript.findLast(
+    (passage): passage is EventOf<"input"> =>
+      passage.type === "input" && passage.text === message.text,
+  );
+  const isDenied = isSent(state.task) && state.task.denial !== undefined && state.task.steps === 0;
+  const shown = input && !isDenied ? describeInput(input) : WITHHELD_MESSAGE;
+  seat.heard.set(given, shown);
+  return shown;
+}
+
+/** Ends the run if its model may not be called again. */
+export async function checkpoint(run: Gated, seat: Seat): Promise<Ended | undefined> {
+  const { journal, state, plan } = run;
+  let ending = seat.barrier(run) ?? outOfTries(state.task, plan.limits);
+  for (const protection of plan.protections)
+    if (!ending && !state.baselines.has(protection.pattern))
+      ending = takeBaseline(journal, protection);
+  return ending && ended(run, ending);
+}
+
+/** Judges a reply. One with no calls is an answer, which the done checks then have to pass. */
+export async function takeGuestReply(
+  run: Gated,
+  seat: Seat,
+  reply: GuestReply,
+): Promise<Passed | Retry | Ended> {
+  const { state, plan } = run;
+  // A hand-written loop has no other step at which to be stopped.
+  const barrier = seat.barrier(run) ?? outOfTries(state.task, plan.limits);
+  if (barrier) return ended(run, barrier);
+  if (reply.reasoning) await warnOfReasoning(run, reply.reasoning);
+  const { inputTokens = 0, outputTokens = 0 } = reply.usage ?? {};
+  await judgeReply(run, partsOf(run, reply), {
+    usage: usageOf({ inputTokens, outputTokens }, undefined),
+  });
+  const { task } = state;
+  if (task.denial !== undefined) return ended(run, { status: "denied", reason: task.denial });
+
+  const event = state.transcript.at(-1) as EventOf<"reply">;
+  const text = guardedText(event);
+  const retry = async (shown: string, guidance: string): Promise<Retry | Ended> =>
+    (await checkpoint(run, seat)) ?? { status: "retry", text: shown.trim() || "…", guidance };
+  if (text === undefined)
+    return retry(event.verdict?.text ?? textOf(event.parts), whySetAside(event));
+  if (!task.answer) return { status: "pass", text };
+
+  const isChecked = plan.done.length > 0;
+  const stopped = isChecked ? await verify(run, text) : undefined;
+  if (stopped) return ended(run, stopped);
+  const failure = task.answer ? undefined : task.failedVerifications.at(-1);
+  if (failure) return retry(text, describeVerification(failure));
+  const value = task.answer?.value;
+  await conclude(
+    run.journal,
+    isChecked ? { status: "done", output: text, value } : { status: "answered", output: text },
+  );
+  return { status: "pass", text };
+}
+
+/** For a loop that has stopped with no answer, as it does at its own limit on steps. */
+export async function windUp(run: Gated): Promise<void> {
+  const { state, plan } = run;
+  if (state.isAtRest) return;
+  const { waiting } = state;
+  const reason = `${state.loop} stopped with no answer for the done checks.`;
+  const ending: Ending =
+    plan.done.length > 0
+      ? { status: "unverified", reason }
+      : { status: "answered", output: state.task.words ?? "" };
+  await conclude(run.journal, waiting.length > 0 ? { status: "waiting", waiting } : ending);
+}
+
+async function ended({ journal }: Gated, ending: Ending): Promise<Ended> {
+  return { status: "ended", outcome: await conclude(journal, ending) };
+}
+
+function partsOf({ state, plan }: Gated, { text, calls = [] }: GuestReply): Part[] {
+  const parts = calls.map(({ tool, args = {} }, index): Part => {
+    const input = typeof args === "string" ? args : toJsonText(args);
+    return {
+      type: "call",
+      id: `call_${state.steps + 1}_${index + 1}`,
+      tool: tool.slice(0, 200),
+      input: input.slice(0, plan.limits.argumentBytes + 1),
+    };
+  });
+  return text === "" ? parts : [{ type: "text", text }, ...parts];
+}
+
+/** Providers sign reasoning, and a framework sends it back as it came. */
+async function warnOfReasoning({ state, equipment }: Gated, text: string): Promise<void> {
+  const facts = { ...state.facts(Date.now()), vault: undefined };
+  const { controls } = equipment.gate.settings;
+  if ((await mask(controls, { at: "reply", text }, text, facts)).value === text) return;
+  const warning = `The model's reasoning in run "${state.id}" holds something to redact, and under ${state.loop} reasoning is not masked. Keep it from your users.`;
+  process.emitWarning(warning, "ReinsWarning");
+}

@@ -1,0 +1,76 @@
+import { agent, RunEnded } from "reins";
+import { onTestFinished } from "vitest";
+import { aiModel } from "./frameworks.js";
+
+// The drivers that are no framework's. They have the form that frameworks.ts describes.
+
+export function ownLoop({ controls, store, tools, reply, id }) {
+  const made = agent({ name: "clerk", model: aiModel(reply), tools, controls, store });
+  onTestFinished(() => made.close());
+  let outcome;
+  const settle = (reached) => {
+    outcome = reached;
+    if (!["answered", "waiting"].includes(outcome.status)) throw new RunEnded(outcome);
+    return { output: outcome.output ?? "", isPaused: outcome.status === "waiting" };
+  };
+  return {
+    send: async (text) => settle(await made.run(text, { id })),
+    async answer(approved) {
+      for (const item of outcome.waiting) await decideAsUser(made, item, approved);
+      return settle(await made.resume(id));
+    },
+  };
+}
+
+/** A refusal, of an answer that needs a scope or comes second, is what these tests are about. */
+export function decideAsUser(desk, { id }, approved) {
+  return (approved ? desk.approve(id) : desk.reject(id)).catch((error) => {
+    if (!["invalid", "conflict"].includes(error.code)) throw error;
+  });
+}
+
+/** The loop of docs/adapters.md, which pauses by returning. */
+export function handWritten({ gate, tools, reply, id }) {
+  const run = gate.run({ id });
+  const wrapped = new Map(
+    tools.map(({ name, input, run: fn }) => [name, run.wrap(fn, { name, input })]),
+  );
+  const offered = tools.map(({ name }) => ({ name, description: gate.hints(name).join(" ") }));
+  const messages = [];
+  let pending = [];
+  let waiting;
+  const unlessEnded = (ruling) => {
+    if (ruling.status === "ended") throw new RunEnded(ruling.outcome);
+    return ruling;
+  };
+  const go = async () => {
+    for (let output = ""; ; ) {
+      for (; pending.length > 0; pending.shift()) {
+        const [{ tool, args, id }] = pending;
+        const outcome = await wrapped.get(tool)(args, { id });
+        waiting = outcome.waiting;
+        if (waiting) return { output, isPaused: true };
+        messages.push(outcome.text);
+      }
+      const { text = "", calls = [] } = reply(messages, offered);
+      const ruling = unlessEnded(await run.reply(text, calls));
+      if (ruling.status === "retry") {
+        messages.push(ruling.text, ruling.guidance);
+        continue;
+      }
+      output += ruling.text;
+      if (calls.length === 0) return { output, isPaused: false };
+      pending = calls;
+    }
+  };
+  return {
+    async send(text) {
+      messages.push(unlessEnded(await run.input(text)).text);
+      return go();
+    },
+    async answer(approved) {
+      await decideAsUser(gate, waiting, approved);
+      return go();
+    },
+  };
+}
