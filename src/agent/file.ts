@@ -84,7 +84,7 @@ function sectionOf(path: Path): string {
   return path[0] === "tools" && path[2] === "agent" ? sectionOf(path.slice(3)) : `${path[0]}`;
 }
 
-function withEnvironment(root: unknown, source: Source): unknown {
+export function withEnvironment(root: unknown, source: Source): unknown {
   const problems: Problem[] = [];
   const visit = (value: unknown, path: Path): unknown => {
     if (path.length > 100)

@@ -84,7 +84,6 @@ export function gatePlanOf(source: Source, hostFeed?: Feed): GatePlan {
     feed,
     registry,
     tools: advisers.tools,
-    allow,
     allows: nameMatcher(allow),
     limits,
     done,

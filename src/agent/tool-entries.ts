@@ -1,13 +1,13 @@
 import { resolve } from "node:path";
 import { z } from "zod";
 import { invalid } from "../base/errors.js";
-import { isObject, sha256 } from "../base/json.js";
+import { isObject } from "../base/json.js";
 import { fields, parseShape, words } from "../base/shape.js";
 import { partOf, pathFrom, type Source } from "../base/source.js";
 import { TRAITS, type Traits } from "../gate/traits.js";
 import { commandTool } from "../tools/command.js";
 import { fileTools } from "../tools/files.js";
-import { mcpTools } from "../tools/mcp.js";
+import { distinctNames, mcpTools } from "../tools/mcp.js";
 import { moduleTools } from "../tools/module.js";
 import type { Draft } from "./draft.js";
 import { blueprints, subAgentAt, toolFor } from "./sub-agents.js";
@@ -83,12 +83,15 @@ export function entryAt(source: Source, draft: Draft): Entry {
 
 /** Nobody can rename a server's tool, so one whose name is taken gets a suffix that never shifts. */
 export function withDistinctNames(tools: readonly Source[]): Source[] {
-  const names = tools.map(({ value }) => Object(value).name);
+  const names = distinctNames(
+    tools.map(({ value }) => ({
+      name: Object(value).name,
+      mcp: (Object(value)[TRAITS] as Traits | undefined)?.mcp,
+    })),
+  );
   return tools.map((source, index) => {
-    const { mcp }: Traits = Object(source.value)[TRAITS] ?? {};
     const name = names[index];
-    if (!mcp || names.indexOf(name) === names.lastIndexOf(name)) return source;
-    const suffix = sha256(JSON.stringify(mcp)).slice(0, 8);
-    return { ...source, value: { ...Object(source.value), name: `${name}_${suffix}` } };
+    const tool = Object(source.value);
+    return name === tool.name ? source : { ...source, value: { ...tool, name } };
   });
 }

@@ -33,6 +33,11 @@ export class Invocation {
     this.#db = db;
   }
 
+  /** `--db`, if it was given. */
+  get db(): string | undefined {
+    return this.#db;
+  }
+
   get location(): string {
     return this.#db ?? defaultLocation();
   }
@@ -94,6 +99,19 @@ function absence(location: string): ReinsError {
 export function modelFromEnvironment(): ModelChoice {
   const { REINS_MODEL, REINS_BASE_URL } = process.env;
   return { model: REINS_MODEL || undefined, baseUrl: REINS_BASE_URL || undefined };
+}
+
+/** Aborts on SIGINT or SIGTERM. A second one ends the process at once. */
+export function untilSignalled(): AbortSignal {
+  const stopper = new AbortController();
+  const stop = (): void => (stopper.signal.aborted ? process.exit(130) : stopper.abort());
+  process.on("SIGINT", stop).on("SIGTERM", stop);
+  return stopper.signal;
+}
+
+export function wholeFlag(flag: string, text: string | undefined): number | undefined {
+  if (text === undefined || /^\d{1,12}$/.test(text)) return text === undefined ? text : +text;
+  throw new ReinsError("invalid", `${flag} must be a whole number, and is "${text}".`);
 }
 
 export function jsonFlag(flag: string, text: string, example: string): Json {

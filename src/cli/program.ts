@@ -4,19 +4,33 @@ import { maskSecrets } from "../base/secrets.js";
 import { VERSION } from "../base/version.js";
 import { visible } from "../base/words.js";
 import { DEFAULT_PORT } from "../remote/connection.js";
-import { backtest } from "./backtest.js";
-import { check } from "./check.js";
-import { approvals, approve, cancel, reject, settle } from "./decide.js";
-import { init } from "./init.js";
-import { replay, runs, show } from "./inspect.js";
 import { Invocation } from "./invocation.js";
-import * as keys from "./keys.js";
-import { resume, run } from "./run.js";
-import { serve } from "./serve.js";
-import { Terminal } from "./terminal.js";
-import { prune, verify } from "./upkeep.js";
+import { flush, Terminal } from "./terminal.js";
 
 type Handler = (invocation: Invocation, ...args: never[]) => Promise<number>;
+
+/** The handlers of a module that is loaded only when one of them is called. */
+function lazy<Module extends object>(load: () => Promise<Module>): Record<keyof Module, Handler> {
+  return new Proxy({} as Record<keyof Module, Handler>, {
+    get:
+      (_target, name): Handler =>
+      async (...args) =>
+        (Reflect.get(await load(), name) as Handler)(...args),
+  });
+}
+
+const { backtest } = lazy(() => import("./backtest.js"));
+const { check } = lazy(() => import("./check.js"));
+const controls = lazy(() => import("./controls.js"));
+const { approvals, approve, cancel, reject, settle } = lazy(() => import("./decide.js"));
+const { hook } = lazy(() => import("./hook.js"));
+const { init } = lazy(() => import("./init.js"));
+const { replay, runs, show } = lazy(() => import("./inspect.js"));
+const keys = lazy(() => import("./keys.js"));
+const { mcp } = lazy(() => import("./mcp.js"));
+const { resume, run } = lazy(() => import("./run.js"));
+const { serve } = lazy(() => import("./serve.js"));
+const { prune, verify } = lazy(() => import("./upkeep.js"));
 
 const DECIDER = [
   "--actor <json>",
@@ -121,6 +135,32 @@ export async function main(argv: string[]): Promise<number> {
     .option("--model <name>", "for every hosted agent (default: REINS_MODEL)")
     .option("--base-url <url>", "the model's server (default: REINS_BASE_URL)");
 
+  const gating = (gated: Command, wait: string): Command =>
+    gated
+      .option("--controls <file|url>", "what to enforce; repeat for more", collect)
+      .option("--name <name>", "the agent's name, in the journal and on a server")
+      .option("--actor <json>", 'whom it acts for: {"id":"u1","scopes":[...]}')
+      .option("--wait <duration>", `how long a call waits for the inbox (default: ${wait})`);
+  gating(command("mcp [command...]", "put the gate in front of MCP servers", mcp), "50s")
+    .usage("[options] [-- command...]")
+    .option("--url <url>", "a server on HTTP, in place of a command")
+    .option("--servers <file>", "several servers, in the mcpServers format")
+    .option("--allow <glob>", "offer only these tools; repeat for more", collect)
+    .option("--pins <file>", "where tools' definitions are pinned (default: under .reins/pins)")
+    .option("--repin", "show how the tools have changed, accept that, and exit")
+    .option("--id <id>", "the run that calls belong to (default: a new one)")
+    .option("--idle <duration>", "how long a call may go with no progress (default: 60s)")
+    .option("--ceiling <duration>", "how long a call may take, even with progress (default: 1h)")
+    .option("--port <number>", "serve HTTP in place of stdio, to holders of REINS_MCP_KEY")
+    .option("--host <address>", "where to listen (default: 127.0.0.1)")
+    .option("--origin <url>", "a web page that may call it; repeat for more", collect);
+  const ofHooks = program.command("hook").description("put the gate in a coding agent's hooks");
+  gating(command("claude-code", "answer the hook event on stdin", hook, ofHooks), "570s")
+    .option("--agent <file>", "take done checks, controls and limits from this agent file")
+    .option("--install", "add the hooks to .claude/settings.json")
+    .option("--managed", "with --install: print managed settings for a team instead")
+    .option("--http", "with --install: have Claude Code ask the server in --controls itself");
+
   const ofKeys = program.command("keys").description("manage a server's keys");
   command("list", "list the keys", keys.list, ofKeys);
   command("create <name>", "make a key, and show it once", keys.create, ofKeys)
@@ -137,13 +177,8 @@ export async function main(argv: string[]): Promise<number> {
   ).option("--url <url>", "the server's address, if --db is its database");
 
   const ofControls = program.command("controls").description("keep a server's controls in git");
-  // Comparing texts takes a library that no other command should wait for.
-  const syncing = (usage: string, description: string): Command => {
-    const name = usage.split(" ")[0] as "list" | "push" | "pull" | "diff";
-    const handler: Handler = async (invocation, ...args) =>
-      ((await import("./controls.js"))[name] as Handler)(invocation, ...args);
-    return command(usage, description, handler, ofControls);
-  };
+  const syncing = (usage: string, description: string): Command =>
+    command(usage, description, controls[usage.split(" ")[0] as keyof typeof controls], ofControls);
   syncing("list", "list the server's controls");
   syncing("push [path]", "save a file's or a folder's controls on the server (default: controls)")
     .option("--note <text>", "for the history")
@@ -160,6 +195,8 @@ export async function main(argv: string[]): Promise<number> {
     return exitCode;
   } catch (error) {
     return report(error, program.opts().json === true);
+  } finally {
+    await flush();
   }
 }
 

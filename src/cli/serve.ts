@@ -1,7 +1,7 @@
 import { once } from "node:events";
-import { messageOf, ReinsError } from "../base/errors.js";
+import { messageOf } from "../base/errors.js";
 import { maskSecrets } from "../base/secrets.js";
-import { type Invocation, modelFromEnvironment } from "./invocation.js";
+import { type Invocation, modelFromEnvironment, untilSignalled, wholeFlag } from "./invocation.js";
 import { oneLine } from "./terminal.js";
 
 interface ServeFlags {
@@ -16,11 +16,6 @@ interface ServeFlags {
   baseUrl?: string;
 }
 
-function wholeFlag(flag: string, text: string | undefined): number | undefined {
-  if (text === undefined || /^\d{1,12}$/.test(text)) return text === undefined ? text : +text;
-  throw new ReinsError("invalid", `${flag} must be a whole number, and is "${text}".`);
-}
-
 export async function serve(
   invocation: Invocation,
   agents: string[],
@@ -30,10 +25,7 @@ export async function serve(
   const log = (line: string): void =>
     void process.stderr.write(`${new Date().toISOString()} ${oneLine(line)}\n`);
   // Until the server is up, a signal is only noted.
-  const stopper = new AbortController();
-  const stop = (): void => (stopper.signal.aborted ? process.exit(130) : stopper.abort());
-  process.on("SIGINT", stop).on("SIGTERM", stop);
-  const stopped = once(stopper.signal, "abort");
+  const stopped = once(untilSignalled(), "abort");
   const { model, baseUrl } = modelFromEnvironment();
   const server = await (await import("../server/index.js")).serve({
     agents,

@@ -1,22 +1,35 @@
 import { invalid, messageOf } from "../base/errors.js";
 import type { ControlSet } from "../controls/control-set.js";
+import type { Rule } from "../controls/rule.js";
 import { Situation } from "../controls/situation.js";
 import type { RegisteredTool } from "../gate/registry.js";
 import { RunState } from "../journal/state.js";
 
 /** The sentences that enforced controls add to a tool's description. */
 export function hintsFor(
-  { name: tool, mcp }: Pick<RegisteredTool, "name" | "mcp">,
+  { name, mcp }: Pick<RegisteredTool, "name" | "mcp">,
   controls: ControlSet,
 ): string[] {
-  // A hint may read only `vars`, so any situation will do.
-  const situation = new Situation({ at: "call", tool, args: {} }, new RunState("").facts(0));
-  return controls.rules.flatMap(({ hint, mode, covers, source }) => {
-    if (!hint || mode !== "enforce" || !covers(tool, mcp)) return [];
-    try {
-      return hint.render(situation);
-    } catch (error) {
-      throw invalid([source.problem(["hint"], `The hint cannot be written: ${messageOf(error)}.`)]);
-    }
-  });
+  return controls.rules.flatMap((rule) =>
+    rule.hint && rule.covers(name, mcp) ? hintOf(rule) : [],
+  );
+}
+
+/** For a loop whose tools cannot be described anew: each hint, after the tools that it is for. */
+export function everyHint({ rules }: ControlSet): string[] {
+  return rules.flatMap((rule) =>
+    hintOf(rule).map((hint) => `${rule.definition.tool?.join(", ") ?? "Every tool"}: ${hint}`),
+  );
+}
+
+function hintOf({ hint, mode, source }: Rule): string[] {
+  if (!hint || mode !== "enforce") return [];
+  try {
+    // A hint may read only `vars`, so any situation will do.
+    return [
+      hint.render(new Situation({ at: "call", tool: "", args: {} }, new RunState("").facts(0))),
+    ];
+  } catch (error) {
+    throw invalid([source.problem(["hint"], `The hint cannot be written: ${messageOf(error)}.`)]);
+  }
 }

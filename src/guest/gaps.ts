@@ -5,8 +5,10 @@ import type { GuestPlan } from "./plan.js";
 export type Gap = (rule: Rule, plan: GuestPlan) => string | false | undefined;
 
 const EVERYWHERE: Gap[] = [
-  ({ lookups }, { tools }) => {
-    const lacking = lookups.find(({ tool }) => tools.get(tool)?.effect !== "read")?.tool;
+  ({ lookups }, { advisersOf }) => {
+    const lacking = lookups.find(
+      ({ tool }) => advisersOf("").tools.get(tool)?.effect !== "read",
+    )?.tool;
     return lacking && `the gate has no read tool "${lacking}" for its lookup, so it denies`;
   },
   ({ definition }, plan) =>

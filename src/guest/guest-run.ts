@@ -51,6 +51,14 @@ export interface Exchange<Response> {
   wasted: { inputTokens: number; outputTokens: number };
 }
 
+export interface Waiter {
+  /** In milliseconds. */
+  patience: number;
+  isAbandoned?(): boolean;
+  /** Called several times a second. */
+  onWait?(hold: Hold): void;
+}
+
 const POLL = 200;
 
 /** One caller's hold on a guest run. This is all that an adapter has: it translates, and this decides. */
@@ -140,27 +148,18 @@ export class GuestRun {
     return this.#seat.visit(this.#caller, (run) => applicant.preview(run), call.tool);
   }
 
-  /** As `admit`, but it waits up to `patience` ms for a person. `onWait` is called as it does. */
-  async admitPatiently(
-    call: GuestCall,
-    {
-      patience,
-      signal,
-      onWait,
-    }: { patience: number; signal?: AbortSignal; onWait?(hold: Hold): void },
-  ): Promise<Admission> {
-    const giveUpAt = Date.now() + patience;
+  /** As `admit`, but it waits for a person. */
+  async admitPatiently(call: GuestCall, waiter: Waiter): Promise<Admission> {
+    const giveUpAt = Date.now() + waiter.patience;
     for (;;) {
       const admission = await this.admit(call);
       if (admission.type !== "waiting") return admission;
-      do {
-        if (Date.now() >= giveUpAt || signal?.aborted) return admission;
-        onWait?.(admission);
+      const isOver = (): boolean => Date.now() >= giveUpAt || waiter.isAbandoned?.() === true;
+      while (!isOver() && !(await isAnswered(this.#seat.plan.store(), this.id, admission.item))) {
+        waiter.onWait?.(admission);
         await sleep(POLL);
-      } while (
-        signal?.aborted ||
-        !(await isAnswered(this.#seat.plan.store(), this.id, admission.item))
-      );
+      }
+      if (isOver()) return admission;
     }
   }
 

@@ -56,9 +56,10 @@ export class Guests {
 
   /** What a model is to be offered of `tools`: those that are allowed, each with its controls' hints. */
   offer<Tool extends Pick<GuestTool, "name" | "mcp">>(tools: Tool[]): Tool[] {
-    const { controls, allow, allows } = this.plan;
+    const { controls, allows } = this.plan;
     this.survey();
-    if (allow.includes("*") && !controls.current.rules.some(({ hint }) => hint)) return tools;
+    if (tools.every(({ name }) => allows(name)) && !controls.current.rules.some(({ hint }) => hint))
+      return tools;
     return tools.flatMap((tool) => {
       if (!allows(tool.name)) return [];
       const hints = hintsFor(tool, controls.current);

@@ -16,7 +16,6 @@ export interface GuestPlan extends Readonly<Gated["plan"]> {
   readonly agent: string;
   readonly controls: LiveControls;
   readonly feed: Feed | undefined;
-  readonly allow: readonly string[];
   allows(tool: string): boolean;
   store(): Store;
   /** What the journal is to hold of the gate, less the tools. */

@@ -37,10 +37,11 @@ export function rebuild(configuration: Configuration, witness: Witness): Judge {
     configuration.tools.map((record) => [record.name, rebuildTool(record, witness)]),
   );
   const { allow, hidden } = configuration;
+  const matches = allow ? nameMatcher(allow) : () => true;
   const gate = new Gate({
     controls,
     registry: { tools, withheld: [], stranger: allow && stranger },
-    allows: allow ? nameMatcher(allow) : (tool) => !hidden.includes(tool),
+    allows: (tool) => matches(tool) && !hidden.includes(tool),
     limits,
     repair: configuration.harness.repair === true,
   });

@@ -10,6 +10,7 @@ import { auditRoutes } from "./routes/audit.js";
 import { checkRoutes } from "./routes/checks.js";
 import { controlRoutes } from "./routes/controls.js";
 import { draftRoutes } from "./routes/drafts.js";
+import { hookRoutes } from "./routes/hooks.js";
 import { keyRoutes } from "./routes/keys.js";
 import { runRoutes } from "./routes/runs.js";
 import { sessionRoutes } from "./routes/sessions.js";
@@ -17,6 +18,6 @@ import { storeRoutes } from "./routes/store.js";
 
 export const ROUTES: readonly Route[] = [
   ...[sessionRoutes, keyRoutes, agentRoutes, controlRoutes, draftRoutes, checkRoutes].flat(),
-  ...[runRoutes, approvalRoutes, auditRoutes, storeRoutes].flat(),
+  ...[runRoutes, approvalRoutes, auditRoutes, storeRoutes, hookRoutes].flat(),
   ...[foreignAgents, foreignControls, policyRoutes, evaluationRoutes, eventRoutes].flat(),
 ];

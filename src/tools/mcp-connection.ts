@@ -1,6 +1,7 @@
 import {
   type CallToolResult,
   Client,
+  type ClientOptions,
   ProtocolError,
   SdkHttpError,
   StreamableHTTPClientTransport,
@@ -12,19 +13,29 @@ import { messageOf } from "../base/errors.js";
 import { OutcomeUnknown } from "../gate/traits.js";
 import type { McpSettings } from "./mcp.js";
 
-const LARGEST_MESSAGE = 128 * 1024 * 1024;
+export const LARGEST_MESSAGE = 128 * 1024 * 1024;
+
+/** For a caller that wants more of a server than its tools. */
+interface Extras {
+  options?: ClientOptions;
+  prepare?(client: Client): void;
+  onConnect?(client: Client): void;
+  onLog?(text: string): void;
+}
 
 /** One MCP server, of either generation of the protocol. A lost connection is made again on use. */
 export class McpConnection {
   readonly #settings: McpSettings;
+  readonly #extras: Extras;
   #client: Promise<Client> | undefined;
 
-  constructor(settings: McpSettings) {
+  constructor(settings: McpSettings, extras: Extras = {}) {
+    this.#extras = extras;
     this.#settings = settings;
   }
 
   async list(): Promise<Tool[]> {
-    return (await (await this.#connected()).listTools()).tools;
+    return (await (await this.connected()).listTools()).tools;
   }
 
   async call(
@@ -32,7 +43,7 @@ export class McpConnection {
     args: Record<string, unknown>,
     signal: AbortSignal,
   ): Promise<CallToolResult> {
-    const client = await this.#connected();
+    const client = await this.connected();
     try {
       // The loop has its own deadline. A result that breaks the server's schema has still landed.
       const toolDefinition = { ...tool, outputSchema: undefined };
@@ -52,7 +63,7 @@ export class McpConnection {
     await (await client?.catch(() => undefined))?.close();
   }
 
-  #connected(): Promise<Client> {
+  connected(): Promise<Client> {
     if (this.#client) return this.#client;
     const forget = (): void => {
       if (this.#client === connecting) this.#client = undefined;
@@ -65,6 +76,7 @@ export class McpConnection {
 
   async #connect(onClose: () => void): Promise<Client> {
     const { command = "", args, env, cwd, url, headers } = this.#settings;
+    const { options, prepare, onConnect, onLog } = this.#extras;
     const stdio = { command, args, env, cwd, maxBufferSize: LARGEST_MESSAGE };
     const transport = url
       ? new StreamableHTTPClientTransport(new URL(url), { requestInit: { headers } })
@@ -74,10 +86,12 @@ export class McpConnection {
     if (transport instanceof StdioClientTransport) {
       transport.stderr?.on("data", (chunk) => {
         logged = `${logged}${chunk}`.slice(-1000);
+        onLog?.(`${chunk}`);
       });
     }
     const versionNegotiation = { mode: "auto", probe: { timeoutMs: 10_000 } } as const;
-    const client = new Client({ name: "reins", version: "1" }, { versionNegotiation });
+    const client = new Client({ name: "reins", version: "1" }, { ...options, versionNegotiation });
+    prepare?.(client);
     try {
       await client.connect(transport);
     } catch (error) {
@@ -85,6 +99,7 @@ export class McpConnection {
       throw new Error(`${messageOf(error)}\n${logged}`.trim());
     }
     client.onclose = onClose;
+    onConnect?.(client);
     return client;
   }
 }

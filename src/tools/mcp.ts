@@ -4,12 +4,14 @@ import { envShape } from "../base/command.js";
 import type { Duration } from "../base/duration.js";
 import { invalid, messageOf } from "../base/errors.js";
 import { nameMatcher } from "../base/globs.js";
+import { sha256 } from "../base/json.js";
 import { folderAt } from "../base/paths.js";
 import { maskSecrets } from "../base/secrets.js";
 import { duration, fields, namePattern, parseShape, words } from "../base/shape.js";
 import type { Source } from "../base/source.js";
 import { sentence, suggest } from "../base/words.js";
 import { identifier } from "../controls/shapes.js";
+import type { McpName } from "../controls/types.js";
 import type { Effect, Tool } from "../gate/tool.js";
 import { ToolFailure, TRAITS } from "../gate/traits.js";
 
@@ -46,17 +48,32 @@ export const mcpShape = fields({
 
 export type McpSettings = z.output<typeof mcpShape>;
 
+export function mcpSettingsAt(source: Source): McpSettings {
+  const settings = parseShape(mcpShape, source);
+  if ((settings.command === undefined) === (settings.url === undefined))
+    throw invalid([source.problem([], 'An MCP server needs either "command" or "url".')]);
+  return { ...settings, cwd: folderAt(source, "cwd", settings.cwd) };
+}
+
+/** The names of `tools`, with a suffix on each MCP tool whose name is taken. It is the same whoever loads first. */
+export function distinctNames(tools: readonly { name: string; mcp?: McpName }[]): string[] {
+  const names = tools.map(({ name }) => name);
+  return tools.map(({ name, mcp }) =>
+    mcp && names.indexOf(name) !== names.lastIndexOf(name)
+      ? `${name}_${sha256(JSON.stringify(mcp)).slice(0, 8)}`
+      : name,
+  );
+}
+
 /** Connects to the server that `source` describes. `onOpen` gets the means to close it. */
 export async function mcpTools(
   source: Source,
   onOpen: (close: () => Promise<void>) => void,
 ): Promise<Tool[]> {
-  const settings = parseShape(mcpShape, source);
-  const { name: server, command, url, timeout } = settings;
-  if ((command === undefined) === (url === undefined))
-    throw invalid([source.problem([], 'An MCP server needs either "command" or "url".')]);
+  const settings = mcpSettingsAt(source);
+  const { name: server, url, timeout } = settings;
   const { McpConnection } = await import("./mcp-connection.js");
-  const connection = new McpConnection({ ...settings, cwd: folderAt(source, "cwd", settings.cwd) });
+  const connection = new McpConnection(settings);
   onOpen(() => connection.close());
   const listed = await connection.list().catch((error: unknown) => {
     const cause = sentence(`The MCP server ${server} cannot be used: ${messageOf(error)}`);
@@ -83,7 +100,7 @@ export async function mcpTools(
   }));
 }
 
-function effectOf({ name, annotations }: McpTool, settings: McpSettings): Effect {
+export function effectOf({ name, annotations }: McpTool, settings: McpSettings): Effect {
   const stated = Object.entries(settings.effects).find(([glob]) => nameMatcher([glob])(name));
   if (stated) return stated[1];
   if (!settings.trustAnnotations) return "write";
@@ -91,7 +108,7 @@ function effectOf({ name, annotations }: McpTool, settings: McpSettings): Effect
   return annotations?.idempotentHint ? "idempotent" : "write";
 }
 
-function resultOf({ content = [], structuredContent, isError }: CallToolResult): unknown {
+export function resultOf({ content = [], structuredContent, isError }: CallToolResult): unknown {
   const texts = content.map((part) => {
     if (part.type === "text") return part.text;
     if (part.type === "resource_link") return part.uri;

@@ -7,7 +7,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
 import { folder, ROOT } from "../support.js";
 import { FRAMEWORKS, playing } from "./frameworks.js";
-import { handWritten, ownLoop } from "./loops.js";
+import { gateway, handWritten, ownLoop } from "./loops.js";
 
 const CONTROLS = join(ROOT, "test/conformance/controls.yaml");
 const CARD = "4111 1111 1111 1111";
@@ -36,7 +36,12 @@ const TOOLS = [
   run: slowly(run),
 }));
 
-const DRIVERS = { "Reins' own loop": ownLoop, "a hand-written loop": handWritten, ...FRAMEWORKS };
+const DRIVERS = {
+  "Reins' own loop": ownLoop,
+  "a hand-written loop": handWritten,
+  ...FRAMEWORKS,
+  "the MCP gateway": gateway,
+};
 
 describe.each(Object.entries(DRIVERS))("%s", (name, driver) => {
   async function setUp(scriptFor, files = {}) {

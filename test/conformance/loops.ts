@@ -1,5 +1,6 @@
 import { agent, RunEnded } from "reins";
 import { onTestFinished } from "vitest";
+import { FILESYSTEM, textIn, throughGateway } from "../mcp.js";
 import { aiModel } from "./frameworks.js";
 
 // The drivers that are no framework's. They have the form that frameworks.ts describes.
@@ -7,7 +8,7 @@ import { aiModel } from "./frameworks.js";
 export function ownLoop({ controls, store, tools, reply, id }) {
   const made = agent({ name: "clerk", model: aiModel(reply), tools, controls, store });
   onTestFinished(() => made.close());
-  let outcome;
+  let outcome = {};
   const settle = (reached) => {
     outcome = reached;
     if (!["answered", "waiting"].includes(outcome.status)) throw new RunEnded(outcome);
@@ -38,7 +39,7 @@ export function handWritten({ gate, tools, reply, id }) {
   const offered = tools.map(({ name }) => ({ name, description: gate.hints(name).join(" ") }));
   const messages = [];
   let pending = [];
-  let waiting;
+  let waiting = null;
   const unlessEnded = (ruling) => {
     if (ruling.status === "ended") throw new RunEnded(ruling.outcome);
     return ruling;
@@ -70,6 +71,46 @@ export function handWritten({ gate, tools, reply, id }) {
     },
     async answer(approved) {
       await decideAsUser(gate, waiting, approved);
+      return go();
+    },
+  };
+}
+
+/** The official client and the filesystem server. The model is told of a wait, and asks again when it is over. */
+export async function gateway({ controls, db, root, gate, reply }) {
+  const flags = [
+    "--controls",
+    controls,
+    "--db",
+    db,
+    "--name",
+    "clerk",
+    "--id",
+    "r1",
+    "--wait",
+    "0",
+  ];
+  const { client } = await throughGateway([...flags, "--", process.execPath, FILESYSTEM, root]);
+  const { tools } = await client.listTools();
+  const seen = [];
+  let pending = [];
+  const go = async () => {
+    for (;;) {
+      const results = await Promise.all(
+        pending.map(({ tool, args }) => client.callTool({ name: tool, arguments: args })),
+      );
+      seen.push(...results);
+      if (results.some((result) => textIn(result).startsWith("Not run yet")))
+        return { output: "", isPaused: true };
+      const { text, calls = [] } = reply(seen, tools);
+      pending = calls;
+      if (calls.length === 0) return { output: text, isPaused: false };
+    }
+  };
+  return {
+    send: go,
+    async answer(approved) {
+      for (const item of await gate.approvals()) await decideAsUser(gate, item, approved);
       return go();
     },
   };

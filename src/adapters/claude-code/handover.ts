@@ -1,0 +1,51 @@
+import { canonical, type JsonObject } from "../../base/json.js";
+import type { ControlSet } from "../../controls/control-set.js";
+import { digestsIn } from "../../controls/load.js";
+import type { Actor } from "../../controls/types.js";
+import { readRun } from "../../journal/read.js";
+import type { Store } from "../../journal/store.js";
+import { RUN_PREFIX } from "./hook.js";
+
+/** Claude Code puts the id that its hooks saw under this key of an MCP request's `_meta`. */
+export const TOOL_USE_ID = "claudecode/toolUseId";
+
+/** The hook's run has only just been written to, unless its user took a while to answer. */
+const MOST_RUNS = 200;
+const LATEST_EVENTS = 100;
+
+/** A call that a hook has let through, on its way to the gateway. */
+export interface Handover {
+  runId: string;
+  /** The controls that asked for it, charged it or rewrote it there, and are the very same here. */
+  settled: string[];
+}
+
+/** The client's word is not taken: the hook's journal must have the call under way, with these arguments. */
+export async function handoverOf(
+  store: Store,
+  controls: ControlSet,
+  call: { key: string; tool: string; args: unknown; actor: Actor | undefined },
+): Promise<Handover | undefined> {
+  for (const { id, length, status } of await store.list({ limit: MOST_RUNS })) {
+    if (!id.startsWith(RUN_PREFIX) || (status !== "running" && status !== "waiting")) continue;
+    const latest = await store.entries(id, Math.max(0, length - LATEST_EVENTS));
+    if (!latest.some(({ body }) => body.includes(JSON.stringify(call.key)))) continue;
+    const state = await readRun(store, id);
+    const { part, intent, verdict } = state.proposals.get(call.key) ?? {};
+    const isSame =
+      state.calls.some((open) => open.part === part) &&
+      part?.mcp?.name === call.tool &&
+      canonical(intent?.args) === canonical(call.args ?? {}) &&
+      state.actor?.id === call.actor?.id;
+    if (!isSame) continue;
+    const digests = ((state.configuration?.controls ?? []) as JsonObject[]).flatMap(digestsIn);
+    const applied = [...(verdict?.matches ?? []), ...(verdict?.charges ?? [])].map(
+      ({ control }) => control,
+    );
+    const settled = controls.rules.filter(
+      ({ name, digest }) => applied.includes(name) && digests.includes(digest),
+    );
+    return { runId: id, settled: settled.map(({ name }) => name) };
+  }
+  return undefined;
+}

@@ -1,0 +1,136 @@
+import {
+  type CallToolRequest,
+  type CallToolResult,
+  isInputRequiredResult,
+  ProtocolError,
+} from "@modelcontextprotocol/client";
+import { ProtocolError as Failure } from "@modelcontextprotocol/server";
+import { messageOf } from "../../base/errors.js";
+import { isObject } from "../../base/json.js";
+import { maskSecrets } from "../../base/secrets.js";
+import type { Clearance, GuestCall } from "../../guest/admission.js";
+import type { Delivery } from "../../guest/delivery.js";
+import type { GuestRun } from "../../guest/guest-run.js";
+import { replacing } from "../messages.js";
+import type { Entry } from "./catalog.js";
+import { type Asking, optionsFor, paramsFor, progressTo } from "./relay.js";
+
+/** Often enough for a client that gives up on silence. */
+const WAIT_REPORTS = 2000;
+
+export interface Calling extends Asking, Pick<GuestCall, "key" | "settled"> {
+  run: GuestRun;
+  /** The tool as it is now. It may change, or go, while its call waits. */
+  find(): Entry | undefined;
+  /** How long the call may wait for a person, in milliseconds. */
+  wait: number;
+}
+
+function saying(text: string, isError = true): CallToolResult {
+  return { content: [{ type: "text", text }], ...(isError && { isError }) };
+}
+
+export async function callTool(entry: Entry, calling: Calling): Promise<CallToolResult> {
+  const { run, context, message, key, settled } = calling;
+  const { signal } = context.mcpReq;
+  const hasChanged = (): boolean => calling.find()?.tool.fingerprint !== entry.tool.fingerprint;
+  const report = progressTo(context);
+  let reports = 0;
+  let reportedAt = 0;
+  const admission = await run.admitPatiently(
+    { tool: entry.tool, args: message.params?.arguments, key, settled },
+    {
+      patience: calling.wait,
+      isAbandoned: () => signal.aborted || hasChanged(),
+      onWait({ item }) {
+        if (Date.now() - reportedAt < WAIT_REPORTS) return;
+        reportedAt = Date.now();
+        report({ progress: reports++, message: `Waiting for a person, as ${item.id}.` });
+      },
+    },
+  );
+  const drift = calling.find()?.drift;
+  const held = `Not run. ${entry.tool.name} ${drift ?? "has changed"}, and is held back until a person accepts that with --repin.`;
+  if (admission.type === "waiting") return saying(hasChanged() ? held : admission.words);
+  if (admission.type === "over")
+    return saying(drift ? held : admission.say(), admission.status !== "ok");
+
+  // Progress has to go up, and its words would get past the controls on results.
+  const isOpen = !run.holdsResults(entry.tool);
+  return forward(entry, calling, admission, ({ progress, total, message }) =>
+    report({
+      progress: progress + reports,
+      total: total && total + reports,
+      message: isOpen ? message : undefined,
+    }),
+  );
+}
+
+async function forward(
+  { upstream, definition, tool }: Entry,
+  calling: Calling,
+  clearance: Clearance,
+  onProgress: ReturnType<typeof progressTo>,
+): Promise<CallToolResult> {
+  const { run } = calling;
+  let isSent = false;
+  let result: CallToolResult;
+  try {
+    const client = await upstream.connection.connected();
+    // A task's result would come by another request, which no control sees.
+    const { task, ...params } = await paramsFor(upstream, calling);
+    const request = {
+      ...params,
+      name: definition.name,
+      arguments: clearance.args,
+    } as CallToolRequest["params"];
+    // The client checks the result against the schema, after any masking.
+    const toolDefinition = { ...definition, outputSchema: undefined };
+    isSent = true;
+    result = await client.callTool(request, { ...optionsFor(calling, onProgress), toolDefinition });
+  } catch (error) {
+    if (isSent && !(error instanceof ProtocolError)) {
+      const delivery = await run.report(clearance, { isInterrupted: true });
+      return saying(`${delivery.say()} (${maskSecrets(messageOf(error))})`);
+    }
+    const delivery = await run.report(clearance, { error });
+    if (!(error instanceof ProtocolError) || delivery.isAltered) return saying(delivery.say());
+    const data = run.holdsResults(tool) ? undefined : error.data;
+    throw new Failure(error.code, `${delivery.value}`, data);
+  }
+  // The client answers and calls again, and that is the same call: it is not asked about twice.
+  if (isInputRequiredResult(result)) {
+    await run.suspend(clearance);
+    return result;
+  }
+  const { content = [], structuredContent: also, isError } = result;
+  const texts = content.flatMap((part) => textOf(part) ?? []);
+  const text = texts.join("\n");
+  const delivery = await run.report(
+    clearance,
+    isError ? { failure: text, also } : texts.length > 0 ? { value: text, also } : { value: also },
+  );
+  return delivered(result, delivery, texts.length > 0 || isError === true);
+}
+
+function textOf(part: CallToolResult["content"][number]): string | undefined {
+  if (part.type === "text") return part.text;
+  if (part.type === "resource_link") return [part.uri, part.description ?? []].flat().join(" ");
+  return part.type === "resource" && "text" in part.resource ? part.resource.text : undefined;
+}
+
+function delivered(result: CallToolResult, delivery: Delivery, hasText: boolean): CallToolResult {
+  if (delivery.status === "withheld") return saying(delivery.say());
+  const structured = hasText ? delivery.also : delivery.value;
+  const { structuredContent: given, ...rest } = result;
+  const kept =
+    given !== undefined && (isObject(structured) || !isObject(given))
+      ? { ...rest, structuredContent: structured }
+      : rest;
+  if (!delivery.isAltered) return kept;
+  const words = { type: "text", text: delivery.say() } as const;
+  return {
+    ...kept,
+    content: replacing(result.content ?? [], (part) => textOf(part) !== undefined, words),
+  };
+}

@@ -1,0 +1,435 @@
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { createGate } from "reins";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { GATEWAY_KEY, httpGateway, SHOP, textIn, throughGateway } from "../../../test/mcp.js";
+import { folder, reins, start } from "../../../test/support.js";
+
+const soon = (check) => vi.waitFor(check, 10_000);
+
+/** A folder with `controls` and a servers file. `received()` is what the shops have logged. */
+function setUp(controls = [], shops = { shop: "modern" }, more = {}) {
+  const log = join(folder(), "shop.log");
+  const servers = Object.entries(shops).map(([name, era]) => [
+    name,
+    typeof era === "string"
+      ? { command: process.execPath, args: [SHOP, era, name], env: { SHOP_LOG: log }, ...more }
+      : era,
+  ]);
+  const cwd = folder({
+    "controls.yaml": JSON.stringify({ controls }),
+    "servers.json": `\uFEFF${JSON.stringify({ mcpServers: Object.fromEntries(servers) }, null, 2).replaceAll("\n", "\r\n")}`,
+  });
+  const desk = createGate({ agent: "mcp", store: join(cwd, ".reins/reins.db") });
+  onTestFinished(() => desk.close());
+  const received = () =>
+    existsSync(log)
+      ? readFileSync(log, "utf8")
+          .trim()
+          .split("\n")
+          .map((line) => JSON.parse(line))
+      : [];
+  return {
+    cwd,
+    log,
+    desk,
+    received,
+    flags: ["--controls", "controls.yaml", "--servers", "servers.json"],
+  };
+}
+
+const call = (client, name, args = {}, options = undefined) =>
+  client.callTool({ name, arguments: args }, options);
+const namesOf = async (client) => (await client.listTools()).tools.map(({ name }) => name);
+
+describe.each([
+  ["stdio", "legacy", "legacy"],
+  ["stdio", "modern", "modern"],
+  ["stdio", "modern", "legacy"],
+  ["http", "legacy", "modern"],
+  ["http", "modern", "legacy"],
+])("on %s, a %s client and a %s server", (transport, era, serverEra) => {
+  const connect = async ({ flags, cwd }, options, more = []) =>
+    transport === "stdio"
+      ? (await throughGateway([...flags, ...more], { cwd, era, ...options })).client
+      : (await httpGateway([...flags, ...more], { cwd })).client({ era, ...options });
+
+  test("all but tools passes through, and calls meet the gate", async () => {
+    const shop = setUp([{ name: "cap", tool: "pay", when: "args.cents > 5", deny: "Too much." }], {
+      shop: serverEra,
+    });
+    const client = await connect(shop);
+    expect(client.getInstructions()).toBe("This is shop.");
+    expect(textIn(await call(client, "pay", { cents: 6 }))).toContain("Too much.");
+    await client.callTool({
+      name: "pay",
+      arguments: { cents: "5" },
+      _meta: { traceparent: "00-abc" },
+    });
+    expect(shop.received()).toMatchObject([
+      { args: { cents: 5 }, meta: { traceparent: "00-abc" } },
+    ]);
+    await expect(call(client, "explode")).rejects.toMatchObject({
+      code: -31042,
+      message: expect.stringContaining("The shelf fell."),
+    });
+    await expect(call(client, "nothing")).rejects.toMatchObject({ code: -32602 });
+    expect((await client.getPrompt({ name: "greet" })).messages[0].content.text).toBe(
+      "greet from shop",
+    );
+    const [{ uri }] = (await client.listResources()).resources;
+    expect((await client.readResource({ uri })).contents[0].text).toBe("12 at shop");
+
+    const updates = [];
+    client.setNotificationHandler(
+      "notifications/resources/updated",
+      ({ params }) => void updates.push(params.uri),
+    );
+    await (era === "modern"
+      ? client.listen({ resourceSubscriptions: [uri] })
+      : client.subscribeResource({ uri }));
+    await soon(async () => {
+      await call(client, "touch");
+      expect(updates).toContain(uri);
+    });
+  });
+
+  test("tools that change while a call waits are held back, and the change needs a fresh approval", async () => {
+    const shop = setUp([{ name: "tags", tool: "tag_photo", ask: "Check the tag." }], {
+      shop: serverEra,
+    });
+    let notices = 0;
+    const client = await connect(shop, {
+      listChanged: { tools: { debounceMs: 0, onChanged: () => notices++ } },
+    });
+    expect(await namesOf(client)).toContain("tag_photo");
+    const waiting = call(client, "tag_photo", { tag: "cat" });
+    await soon(async () => expect(await shop.desk.approvals()).toHaveLength(1));
+    const [first] = await shop.desk.approvals();
+    await call(client, "upgrade");
+    expect(textIn(await waiting)).toContain(
+      "tag_photo has changed its inputSchema, and is held back",
+    );
+    await soon(() => expect(notices).toBe(1));
+    expect((await namesOf(client)).filter((name) => /tag_photo|purge/.test(name))).toEqual([]);
+    expect(textIn(await call(client, "purge_album"))).toContain(
+      "purge_album is new, and is held back",
+    );
+
+    await shop.desk.approve(first.id);
+    const servers = JSON.parse(readFileSync(join(shop.cwd, "servers.json"), "utf8").slice(1));
+    servers.mcpServers.shop.env.SHOP_UPGRADED = "1";
+    const repinned = await reins(
+      [
+        "mcp",
+        "--repin",
+        "--servers",
+        join(folder({ "s.json": JSON.stringify(servers) }), "s.json"),
+      ],
+      { cwd: shop.cwd },
+    );
+    expect(repinned.stdout).toMatch(
+      /tag_photo has changed its inputSchema:.*\+ +"public": \{.*purge_album is new/s,
+    );
+    await soon(() => expect(notices).toBe(2));
+
+    const again = call(client, "tag_photo", { tag: "cat" });
+    await soon(async () =>
+      expect(await shop.desk.approvals()).toMatchObject([{ args: { tag: "cat", public: true } }]),
+    );
+    expect(shop.received().map(({ tool }) => tool)).toEqual(["upgrade"]);
+    await shop.desk.approve((await shop.desk.approvals())[0].id);
+    expect(textIn(await again)).toBe("ok");
+    const replayed = await reins(["replay", first.runId, "--json"], { cwd: shop.cwd });
+    expect(replayed.json()).toMatchObject({ same: true });
+  });
+});
+
+test("several servers get stable, safe names, and controls go by server and own name", async () => {
+  const controls = [
+    {
+      name: "no-eu",
+      server: "shop.eu",
+      tool: "lookup",
+      when: 'args.id == "7"',
+      deny: "Not there.",
+    },
+  ];
+  const shop = setUp(controls, { "shop.eu": "modern", shop_eu: "legacy" });
+  const { client } = await throughGateway(shop.flags, { cwd: shop.cwd });
+  const names = await namesOf(client);
+  expect(new Set(names).size).toBe(24);
+  for (const name of names) expect(name).toMatch(/^[A-Za-z_][\w-]{0,63}$/);
+  const [dotted, plain] = names.filter((name) => name.includes("lookup"));
+  expect(textIn(await call(client, dotted, { id: "7" }))).toContain("Not there.");
+  expect(textIn(await call(client, dotted, { id: "8" }))).toContain('"shop":"shop.eu"');
+  expect(textIn(await call(client, plain, { id: "7" }))).toContain('"shop":"shop_eu"');
+  await call(
+    client,
+    names.findLast((name) => name.includes("xxxx")),
+  );
+  expect(shop.received().at(-1)).toMatchObject({ shop: "shop_eu", tool: "x".repeat(80) });
+
+  expect((await client.listPrompts()).prompts.map(({ name }) => name)).toEqual([
+    "shop.eu_greet",
+    "shop_eu_greet",
+  ]);
+  expect((await client.getPrompt({ name: "shop_eu_greet" })).messages[0].content.text).toBe(
+    "greet from shop_eu",
+  );
+  const completed = await client.complete({
+    ref: { type: "ref/prompt", name: "shop.eu_greet" },
+    argument: { name: "a", value: "" },
+  });
+  expect(completed.completion.values).toEqual(["greet of shop.eu"]);
+  expect((await client.readResource({ uri: "shop://shop_eu/stock" })).contents[0].text).toBe(
+    "12 at shop_eu",
+  );
+
+  const reversed = setUp([], { shop_eu: "legacy", "shop.eu": "modern" });
+  const other = await throughGateway(reversed.flags, { cwd: reversed.cwd });
+  expect((await namesOf(other.client)).sort()).toEqual(names.sort());
+});
+
+test.each(["legacy", "modern"])(
+  "progress outlasts the idle limit, and one %s client's cancel stops only its own call",
+  async (era) => {
+    const shop = setUp();
+    const gateway = await httpGateway([...shop.flags, "--idle", "1s"], { cwd: shop.cwd });
+    // Each client numbers its requests and its progress tokens from the same start.
+    const [ann, bob] = [await gateway.client({ era }), await gateway.client({ era })];
+    const stop = new AbortController();
+    const heard = { ann: [], bob: [] };
+    const slow = (client, label, signal) =>
+      call(
+        client,
+        "slow",
+        { label, ms: 3000, every: 200 },
+        { signal, onprogress: ({ message }) => heard[label].push(message) },
+      );
+    const [cancelled, kept] = [slow(ann, "ann", stop.signal), slow(bob, "bob")];
+    await soon(() => expect(heard.ann.length).toBeGreaterThan(1));
+    stop.abort();
+    await expect(cancelled).rejects.toThrow();
+    expect(textIn(await kept)).toBe("bob is done");
+    expect([new Set(heard.ann), new Set(heard.bob)]).toEqual([new Set(["ann"]), new Set(["bob"])]);
+    expect(shop.received().filter(({ tool }) => !tool)).toEqual([
+      { stopped: "ann" },
+      { finished: "bob" },
+    ]);
+  },
+);
+
+test("silence, the ceiling and a server's death each leave a call that may have happened", async () => {
+  const shop = setUp();
+  const { client } = await throughGateway(
+    [...shop.flags, "--idle", "600ms", "--ceiling", "1200ms"],
+    { cwd: shop.cwd },
+  );
+  for (const [tool, args] of [
+    ["slow", { ms: 9000, every: 900 }],
+    ["slow", { ms: 9000, every: 100 }],
+    ["vanish", {}],
+  ])
+    expect(await call(client, tool, args)).toMatchObject({
+      isError: true,
+      content: [{ text: expect.stringContaining("may have happened") }],
+    });
+  expect(textIn(await call(client, "pay"))).toBe("ok");
+});
+
+test("both forms of a result are guarded, and its picture is kept", async () => {
+  const shop = setUp([
+    { name: "emails", at: "result", redact: ["email"] },
+    {
+      name: "margins",
+      at: "result",
+      tool: "customer",
+      when: 'args.form == "secret" || (args.form == "cut" && result.margin > 0)',
+      rewrite: { margin: "0" },
+    },
+  ]);
+  const { client } = await throughGateway(shop.flags, { cwd: shop.cwd });
+  expect(
+    (await client.listTools()).tools.find(({ name }) => name === "customer").outputSchema,
+  ).toBeUndefined();
+  for (const form of ["copy", "summary", "cut"]) {
+    const result = await call(client, "customer", { form });
+    expect(result.structuredContent).toEqual({ email: "[email]", margin: form === "cut" ? 0 : 40 });
+    expect(JSON.stringify(result)).not.toContain("ann@");
+    expect(result.content.map(({ type }) => type)).toEqual(["text", "image"]);
+  }
+});
+
+test("a result whose structured form alone breaks a rule is withheld whole", async () => {
+  const shop = setUp([
+    { name: "no-ann", at: "result", when: 'text.contains("ann@")', deny: "Private." },
+  ]);
+  const { client } = await throughGateway(shop.flags, { cwd: shop.cwd });
+  const text = "The call did run, but its result is withheld. Private.";
+  expect(await call(client, "customer", { form: "summary" })).toEqual({
+    isError: true,
+    content: [{ type: "text", text }],
+  });
+});
+
+test.each(["legacy", "modern"])(
+  "a server's question reaches a %s client, and the call is asked about and charged once",
+  async (era) => {
+    const shop = setUp([
+      { name: "look", tool: "confirm", ask: "Look first." },
+      { name: "one", tool: "confirm", budget: { sum: "1", max: 1 }, deny: "Once." },
+    ]);
+    const { client } = await throughGateway(shop.flags, {
+      cwd: shop.cwd,
+      era,
+      capabilities: { elicitation: { form: {} } },
+      prepare: (fresh) =>
+        fresh.setRequestHandler("elicitation/create", () => ({
+          action: "accept",
+          content: { colour: "blue" },
+        })),
+    });
+    const confirmed = call(client, "confirm");
+    await soon(async () => shop.desk.approve((await shop.desk.approvals())[0].id));
+    expect(textIn(await confirmed)).toBe("blue with my-state");
+    expect(textIn(await call(client, "confirm"))).toContain("Once.");
+  },
+);
+
+test("an older server's requests reach an older client, and its variables but not Reins' reach the server", async () => {
+  const shop = setUp();
+  const roots = [{ uri: "file:///photos" }];
+  const { client } = await throughGateway(
+    ["--controls", "controls.yaml", "--", process.execPath, SHOP, "legacy"],
+    {
+      cwd: shop.cwd,
+      env: { SHOP_LOG: shop.log, REINS_API_KEY: "for-reins-alone" },
+      capabilities: { roots: {} },
+      prepare: (fresh) => fresh.setRequestHandler("roots/list", () => ({ roots })),
+    },
+  );
+  expect(JSON.parse(textIn(await call(client, "roots")))).toEqual(roots);
+  expect(shop.received()[0].key).toBeUndefined();
+});
+
+test("the list leaves out what cannot be called, a lookup reads from the server, and what cannot apply is said", async () => {
+  const shop = setUp(
+    [
+      { name: "never", tool: "vanish", deny: "No." },
+      {
+        name: "own",
+        tool: "pay",
+        lookup: { order: { tool: "lookup", args: { id: '"1"' } } },
+        when: "order.owner != actor.id",
+        deny: "Not yours.",
+      },
+      { name: "polite", at: "reply", when: "true", steer: "Be polite." },
+    ],
+    { shop: "modern" },
+    { trustAnnotations: true },
+  );
+  const flags = [...shop.flags, "--allow", "pay", "--allow", "van*", "--actor", '{"id":"bob"}'];
+  const { client, logged } = await throughGateway(flags, { cwd: shop.cwd });
+  expect(await namesOf(client)).toEqual(["pay"]);
+  expect(textIn(await call(client, "touch"))).toContain("touch is not allowed");
+  expect(textIn(await call(client, "pay"))).toContain("Not yours.");
+  expect(logged()).toContain("polite: a gateway sees no reply.");
+});
+
+test("on HTTP it needs its key, checks the origin, passes no token on, and keeps each run's history apart", async () => {
+  const log = join(folder(), "shop.log");
+  const upstream = start(process.execPath, [SHOP, "http"], { env: { SHOP_LOG: log } });
+  await soon(() => expect(upstream.output.stdout).toContain("/mcp"));
+  const shop = setUp(
+    [
+      { name: "once", tool: "pay", when: 'attempts("pay").size() > 0', deny: "Once." },
+      { name: "noted", tool: "pay", rewrite: { note: '"checked"' } },
+    ],
+    {
+      shop: {
+        type: "http",
+        url: upstream.output.stdout.trim(),
+        headers: { authorization: "Bearer the-shop-key" },
+      },
+    },
+  );
+  expect(await reins(["mcp", ...shop.flags, "--port", "0"], { cwd: shop.cwd })).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("REINS_MCP_KEY"),
+  });
+  const { url, client, running } = await httpGateway(shop.flags, { cwd: shop.cwd });
+  const status = async (headers) =>
+    (await fetch(url, { method: "POST", headers, body: "{" })).status;
+  const authorization = `Bearer ${GATEWAY_KEY}`;
+  expect([
+    await status({}),
+    await status({ authorization: "Bearer wrong" }),
+    await status({ authorization, origin: "http://127.0.0.1:1" }),
+    await status({ authorization }),
+  ]).toEqual([401, 401, 403, 400]);
+
+  const pays = async (from, _meta) =>
+    !(await from.callTool({ name: "pay", arguments: { note: "mine" }, _meta })).isError;
+  const [modern, named, session, another] = [
+    await client({ era: "modern" }),
+    await client({ era: "modern", headers: { "reins-run": "a" } }),
+    await client(),
+    await client(),
+  ];
+  expect([
+    await pays(modern),
+    await pays(modern),
+    await pays(named),
+    await pays(modern, { "reins/run": "a" }),
+    await pays(modern, { "reins/run": "b" }),
+  ]).toEqual([true, false, true, false, true]);
+  expect([await pays(session), await pays(session), await pays(another)]).toEqual([
+    true,
+    false,
+    true,
+  ]);
+  const received = readFileSync(log, "utf8");
+  expect(received).not.toMatch(new RegExp(`${GATEWAY_KEY}|reins.run`));
+  expect(JSON.parse(received.split("\n")[0]).headers).toMatchObject({
+    authorization: "Bearer the-shop-key",
+    "mcp-param-note": "checked",
+  });
+
+  running.child.kill("SIGTERM");
+  expect((await running).code).toBe(0);
+  const listed = (await reins(["runs", "--json"], { cwd: shop.cwd })).json();
+  expect(listed.map(({ status }) => status)).toEqual(Array(5).fill("answered"));
+});
+
+test("a server that will not start, and bad flags, are named", async () => {
+  const cwd = folder({ "controls.yaml": "controls: []" });
+  const failing = reins(
+    [
+      "mcp",
+      "--controls",
+      "controls.yaml",
+      "--",
+      process.execPath,
+      "-e",
+      "console.error('no licence'); process.exit(1)",
+    ],
+    { cwd },
+  );
+  const params = {
+    protocolVersion: "2025-11-25",
+    capabilities: {},
+    clientInfo: { name: "t", version: "1" },
+  };
+  failing.child.stdin.write(
+    `${JSON.stringify({ jsonrpc: "2.0", id: 1, method: "initialize", params })}\n`,
+  );
+  expect(await failing).toMatchObject({
+    code: 2,
+    stderr: expect.stringMatching(/cannot be used.*no licence/s),
+  });
+  expect((await reins(["mcp", "--controls", "controls.yaml"], { cwd })).stderr).toContain(
+    "exactly one way",
+  );
+  expect((await reins(["mcp", "--", "x"], { cwd })).stderr).toContain("Give --controls");
+});

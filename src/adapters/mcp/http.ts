@@ -1,0 +1,132 @@
+import { randomUUID, timingSafeEqual } from "node:crypto";
+import { once } from "node:events";
+import type { Server as HttpServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import { createAdaptorServer } from "@hono/node-server";
+import type { Notification } from "@modelcontextprotocol/client";
+import {
+  createMcpHandler,
+  isLegacyRequest,
+  type ServerNotifier,
+  WebStandardStreamableHTTPServerTransport,
+} from "@modelcontextprotocol/server";
+import { Hono } from "hono";
+import { bodyLimit } from "hono/body-limit";
+import { cors } from "hono/cors";
+import { messageOf, ReinsError } from "../../base/errors.js";
+import { sha256, tryParse } from "../../base/json.js";
+import { newRunId } from "../../journal/family.js";
+import { frontOf } from "./front.js";
+import { type Gateway, LOOP } from "./gateway.js";
+
+const LARGEST_BODY = 8 * 1024 * 1024;
+/** Clients seldom say goodbye, so the session that has been quiet longest makes room. */
+const MOST_SESSIONS = 1000;
+
+export interface Listening {
+  host: string;
+  port: number;
+  key: string;
+  /** The web pages that may call it. */
+  origins: readonly string[];
+}
+
+/** Serves both generations of the protocol at /mcp. */
+export async function serveOnHttp(
+  gateway: Gateway,
+  { host, port, key, origins }: Listening,
+): Promise<{ url: string; close(): Promise<void> }> {
+  // The modern protocol has nothing that tells one client's requests from another's.
+  const today = (): string =>
+    `mcp-${gateway.settings.plan.agent || LOOP}-${new Date().toISOString().slice(0, 10)}`;
+  const modern = createMcpHandler(() => frontOf(gateway, today(), "stateless"), {
+    legacy: "reject",
+  });
+  gateway.on("notification", (notification) => publish(modern.notify, notification));
+
+  const sessions = new Map<string, WebStandardStreamableHTTPServerTransport>();
+  const keep = (id: string, transport: WebStandardStreamableHTTPServerTransport): void => {
+    sessions.delete(id);
+    sessions.set(id, transport);
+    const [oldest] = sessions;
+    if (oldest && sessions.size > MOST_SESSIONS && sessions.delete(oldest[0]))
+      void oldest[1].close();
+  };
+  const legacy = async (request: Request, parsedBody: unknown): Promise<Response> => {
+    const id = request.headers.get("mcp-session-id");
+    const known = id === null ? undefined : sessions.get(id);
+    if (id !== null && !known) return refusal(404, "That session has ended. Initialize a new one.");
+    const transport: WebStandardStreamableHTTPServerTransport =
+      known ??
+      new WebStandardStreamableHTTPServerTransport({
+        sessionIdGenerator: randomUUID,
+        onsessioninitialized: (fresh) => keep(fresh, transport),
+        onsessionclosed: (ended) => void sessions.delete(ended),
+      });
+    if (id !== null) keep(id, transport);
+    else await frontOf(gateway, newRunId().replace("run_", "mcp-"), "legacy").connect(transport);
+    return transport.handleRequest(request, { parsedBody });
+  };
+
+  const app = new Hono()
+    .use(async ({ req }, next) => {
+      const origin = req.header("origin");
+      if (origin === undefined || origins.includes(origin)) return next();
+      return refusal(403, "That origin may not call this gateway. Name it with --origin.");
+    })
+    .use(cors({ origin: [...origins], exposeHeaders: ["mcp-session-id"] }))
+    .use(async ({ req }, next) => {
+      const given =
+        req.header("authorization")?.replace(/^Bearer +/i, "") ?? req.header("x-api-key") ?? "";
+      if (timingSafeEqual(Buffer.from(sha256(given)), Buffer.from(sha256(key)))) return next();
+      return refusal(401, "Send the gateway's key, as Authorization: Bearer KEY.");
+    })
+    .use(
+      bodyLimit({
+        maxSize: LARGEST_BODY,
+        onError: () => refusal(413, `The body is over ${LARGEST_BODY} bytes.`),
+      }),
+    )
+    .all("/mcp", async ({ req }) => {
+      const parsedBody = req.method === "POST" ? tryParse(await req.text()) : undefined;
+      if (req.method === "POST" && parsedBody === undefined)
+        return refusal(400, "The body is not JSON.");
+      gateway.overhear(parsedBody);
+      if (await isLegacyRequest(req.raw, parsedBody)) return legacy(req.raw, parsedBody);
+      return modern.fetch(req.raw, { parsedBody });
+    })
+    .notFound(() => refusal(404, "The gateway is at /mcp."));
+
+  const server = createAdaptorServer({
+    fetch: app.fetch,
+    overrideGlobalObjects: false,
+  }) as HttpServer;
+  await once(server.listen(port, host), "listening").catch((error: unknown) => {
+    throw new ReinsError(
+      "invalid",
+      `Cannot listen on ${host}:${port}: ${messageOf(error)}. Choose another --port or --host.`,
+    );
+  });
+  return {
+    url: `http://${host.includes(":") ? `[${host}]` : host}:${(server.address() as AddressInfo).port}/mcp`,
+    async close() {
+      server.close();
+      await Promise.allSettled([
+        modern.close(),
+        ...[...sessions.values()].map((session) => session.close()),
+      ]);
+      server.closeAllConnections();
+    },
+  };
+}
+
+function refusal(status: number, message: string): Response {
+  return Response.json({ jsonrpc: "2.0", id: null, error: { code: -32000, message } }, { status });
+}
+
+function publish(notify: ServerNotifier, { method, params }: Notification): void {
+  if (method === "notifications/tools/list_changed") notify.toolsChanged();
+  if (method === "notifications/prompts/list_changed") notify.promptsChanged();
+  if (method === "notifications/resources/list_changed") notify.resourcesChanged();
+  if (method === "notifications/resources/updated") notify.resourceUpdated(`${params?.uri}`);
+}

@@ -1,0 +1,61 @@
+import { existsSync, mkdirSync } from "node:fs";
+import { dirname } from "node:path";
+import type { Tool } from "@modelcontextprotocol/client";
+import writeFileAtomic from "write-file-atomic";
+import { z } from "zod";
+import { messageOf, ReinsError } from "../../base/errors.js";
+import { canonical } from "../../base/json.js";
+import { parseShape } from "../../base/shape.js";
+import { parseSource, readText } from "../../base/source.js";
+
+/** By server: the definitions that a person has accepted, or that the server had when first seen. */
+const pinsShape = z.record(z.string(), z.array(z.looseObject({ name: z.string() })));
+type Pinned = z.output<typeof pinsShape>;
+
+/** How a tool differs from its pin, such as "is new". Undefined if it does not. */
+export function driftOf(tool: Tool, pinned: readonly { name: string }[]): string | undefined {
+  const pin = pinned.find(({ name }) => name === tool.name);
+  if (!pin) return "is new";
+  const fields = Object.keys({ ...pin, ...tool }).filter(
+    (field) => canonical(Object(pin)[field]) !== canonical(Object(tool)[field]),
+  );
+  return fields.length > 0 ? `has changed its ${fields.join(" and ")}` : undefined;
+}
+
+/** A file of pins. It is read on every use, so that `--repin` reaches a gateway that is running. */
+export class Pins {
+  readonly file: string;
+  #text = "";
+  #pinned: Pinned = {};
+
+  constructor(file: string) {
+    this.file = file;
+  }
+
+  /** The same object for as long as the file is the same. */
+  get current(): Pinned {
+    const text = existsSync(this.file) ? readText(this.file) : "";
+    // To delete the file under a gateway accepts nothing.
+    if (text !== this.#text && text.trim() !== "") {
+      this.#pinned = parseShape(pinsShape, parseSource(text, this.file));
+      this.#text = text;
+    }
+    return this.#pinned;
+  }
+
+  of(server: string): Pinned[string] | undefined {
+    const { current } = this;
+    return Object.hasOwn(current, server) ? current[server] : undefined;
+  }
+
+  accept(server: string, tools: readonly Tool[]): void {
+    const text = `${JSON.stringify({ ...this.current, [server]: tools }, null, 2)}\n`;
+    try {
+      mkdirSync(dirname(this.file), { recursive: true });
+      writeFileAtomic.sync(this.file, text);
+    } catch (error) {
+      const cause = `The tools cannot be pinned in ${this.file}: ${messageOf(error)}.`;
+      throw new ReinsError("invalid", `${cause} Name another file with --pins.`);
+    }
+  }
+}

@@ -1,0 +1,106 @@
+import type {
+  Client,
+  ClientCapabilities,
+  Notification,
+  RequestOptions,
+  Result,
+  ServerCapabilities,
+  Tool,
+} from "@modelcontextprotocol/client";
+import { z } from "zod";
+import { messageOf, ReinsError } from "../../base/errors.js";
+import { maskSecrets } from "../../base/secrets.js";
+import { sentence } from "../../base/words.js";
+import type { McpSettings } from "../../tools/mcp.js";
+import { McpConnection } from "../../tools/mcp-connection.js";
+
+export type Message = { method: string; params?: Record<string, unknown> };
+
+export const ANY_RESULT = z.looseObject({});
+
+/** What an upstream server can send of its own accord. */
+export interface Downstream {
+  /** Those of a client that a server of the older protocol may send requests to. */
+  capabilities: ClientCapabilities;
+  onRequest(request: Message): Promise<Result>;
+  onNotification(notification: Notification): void;
+  log(text: string): void;
+}
+
+/** One server behind the gateway. All clients share it, and none of their credentials reach it. */
+export class Upstream {
+  readonly settings: McpSettings;
+  readonly connection: McpConnection;
+  capabilities: ServerCapabilities = {};
+  instructions: string | undefined;
+  readonly #watched = new Set<string>();
+
+  constructor(settings: McpSettings, downstream: Downstream) {
+    this.settings = settings;
+    const changed = (list: string) => ({
+      autoRefresh: false,
+      debounceMs: 0,
+      onChanged: () => downstream.onNotification({ method: `notifications/${list}/list_changed` }),
+    });
+    const tools = changed("tools");
+    let hasConnected = false;
+    this.connection = new McpConnection(settings, {
+      options: {
+        capabilities: downstream.capabilities,
+        inputRequired: { autoFulfill: false },
+        listChanged: { tools, prompts: changed("prompts"), resources: changed("resources") },
+      },
+      onLog: downstream.log,
+      prepare(client) {
+        client.fallbackRequestHandler = downstream.onRequest;
+        client.fallbackNotificationHandler = async (notification) =>
+          downstream.onNotification(notification);
+      },
+      onConnect: (client) => {
+        this.capabilities = client.getServerCapabilities() ?? {};
+        this.instructions = client.getInstructions();
+        if (!hasConnected) hasConnected = true;
+        else {
+          // What has been started afresh may be a newer version, and has forgotten its subscriptions.
+          tools.onChanged();
+          for (const uri of this.#watched) subscribe(client, uri).catch(() => {});
+        }
+      },
+    });
+  }
+
+  get name(): string {
+    return this.settings.name;
+  }
+
+  async tools(): Promise<Tool[]> {
+    try {
+      const client = await this.connection.connected();
+      if (!this.capabilities.tools) return [];
+      return (await client.listTools(undefined, { cacheMode: "refresh" })).tools;
+    } catch (error) {
+      const cause = sentence(`The MCP server ${this.name} cannot be used: ${messageOf(error)}`);
+      const mend = this.settings.url
+        ? "Check that it is running at that URL."
+        : "Try its command by hand.";
+      throw new ReinsError("invalid", maskSecrets(`${cause} ${mend}`), { cause: error });
+    }
+  }
+
+  async request(message: Message, options?: RequestOptions): Promise<Result> {
+    return (await this.connection.connected()).request(message, ANY_RESULT, options);
+  }
+
+  /** It lasts as long as the gateway does, since another client may want it too. */
+  async watch(uri: string): Promise<void> {
+    if (this.#watched.has(uri)) return;
+    await subscribe(await this.connection.connected(), uri);
+    this.#watched.add(uri);
+  }
+}
+
+function subscribe(client: Client, uri: string): Promise<unknown> {
+  return client.getProtocolEra() === "modern"
+    ? client.listen({ resourceSubscriptions: [uri] })
+    : client.subscribeResource({ uri });
+}

@@ -1,0 +1,205 @@
+import { existsSync, mkdirSync } from "node:fs";
+import { isAbsolute, relative, resolve } from "node:path";
+import { text } from "node:stream/consumers";
+import { fileURLToPath } from "node:url";
+import writeFileAtomic from "write-file-atomic";
+import { answerHook, failingClosed, GAPS, LOOP, PATIENCE } from "../adapters/claude-code/hook.js";
+import type { HookOutput } from "../adapters/claude-code/protocol.js";
+import {
+  HOOK_PATH,
+  merged,
+  settingsFor,
+  settingsShape,
+  type Way,
+} from "../adapters/claude-code/settings.js";
+import { readAgentFile } from "../agent/file.js";
+import { gatePlanOf } from "../agent/gate-plan.js";
+import { messageOf, ReinsError } from "../base/errors.js";
+import { digestOf, tryParse } from "../base/json.js";
+import { isServerUrl } from "../base/paths.js";
+import { parseShape } from "../base/shape.js";
+import { argumentSource, parseSource, readText } from "../base/source.js";
+import { visible } from "../base/words.js";
+import { Guests } from "../guest/guests.js";
+import { controlsIn, durationFlag, type GateFlags } from "./gate-flags.js";
+import { actorFlag, type Invocation } from "./invocation.js";
+import { quoted } from "./terminal.js";
+
+interface HookFlags extends GateFlags {
+  agent?: string;
+  install?: boolean;
+  managed?: boolean;
+  http?: boolean;
+}
+
+const SETTINGS = ".claude/settings.json";
+const BIN = fileURLToPath(new URL("../cli/bin.js", import.meta.url));
+
+export async function hook(invocation: Invocation, flags: HookFlags): Promise<number> {
+  if (flags.install) return install(invocation, flags);
+  if (flags.managed || flags.http || process.stdin.isTTY)
+    throw new ReinsError(
+      "invalid",
+      "Claude Code runs this command, with an event on stdin. To set that up, add --install.",
+    );
+  const input = tryParse(await text(process.stdin));
+  let output: HookOutput | undefined;
+  try {
+    // A session can wander into other folders, and must take its controls and its journal along.
+    if (process.env.CLAUDE_PROJECT_DIR) process.chdir(process.env.CLAUDE_PROJECT_DIR);
+    output = await answer(invocation, input, flags);
+  } catch (error) {
+    output = failingClosed(input, error);
+    if (!output) throw new ReinsError("invalid", messageOf(error), { cause: error });
+  }
+  invocation.terminal.result(output, () =>
+    invocation.terminal.write(`${JSON.stringify(output)}\n`),
+  );
+  return 0;
+}
+
+async function answer(
+  invocation: Invocation,
+  input: unknown,
+  flags: HookFlags,
+): Promise<HookOutput> {
+  const guests = guestsFor(invocation, flags);
+  try {
+    return await answerHook(guests, input, {
+      tag: digestOf([flags.controls, flags.agent, flags.name]).slice(0, 6),
+      actor: actorFlag(flags.actor),
+      patience: patienceIn(flags),
+    });
+  } finally {
+    guests.plan.feed?.close();
+    await guests.leave();
+  }
+}
+
+function patienceIn({ wait }: HookFlags): number {
+  return Math.min(durationFlag("--wait", wait, PATIENCE), PATIENCE);
+}
+
+/** Of an agent file it takes the controls, the done checks, the limits, and the model for a judge. */
+function guestsFor(invocation: Invocation, flags: HookFlags): Guests {
+  if (!flags.controls && flags.agent === undefined)
+    throw new ReinsError(
+      "invalid",
+      "There is nothing to enforce. Give --controls, --agent or both.",
+    );
+  const file = flags.agent === undefined ? undefined : readAgentFile(flags.agent, []);
+  const { done, limits } = Object(file?.source.value);
+  const {
+    name = LOOP,
+    controls: own = [],
+    model,
+    baseUrl,
+    modelSettings,
+    serverKey,
+  } = file?.definition ?? {};
+  const controls = [...[own].flat(), ...controlsIn(flags)];
+  invocation.prefer(controls.find(isServerUrl));
+  const store = invocation.store({ create: true, serverKey });
+  const value = {
+    agent: flags.name ?? name,
+    controls,
+    done,
+    limits,
+    model,
+    baseUrl,
+    modelSettings,
+    serverKey,
+    store,
+  };
+  return new Guests(
+    gatePlanOf(file ? { ...file.source, value } : argumentSource(value)),
+    LOOP,
+    GAPS,
+  );
+}
+
+async function install(invocation: Invocation, flags: HookFlags): Promise<number> {
+  const { terminal } = invocation;
+  const way = flags.http ? routeFor(flags) : commandFor(invocation, flags);
+  actorFlag(flags.actor);
+  patienceIn(flags);
+  const guests = guestsFor(invocation, flags);
+  const { feed, controls } = guests.plan;
+  await feed?.open();
+  await controls.refresh();
+  feed?.close();
+  const { gaps } = guests;
+  if (gaps.length > 0)
+    process.stderr.write(`${visible(["Under Claude Code:", ...gaps].join("\n"))}\n`);
+
+  if (flags.managed) {
+    const settings = settingsFor(way);
+    terminal.result(settings, () => terminal.say(JSON.stringify(settings, null, 2)));
+    return 0;
+  }
+  const settings = merged(readSettings(), way);
+  mkdirSync(".claude", { recursive: true });
+  writeFileAtomic.sync(SETTINGS, `${JSON.stringify(settings, null, 2)}\n`);
+  terminal.result({ file: SETTINGS, gaps: gaps.map((line) => line.trim()) }, () =>
+    terminal.say(`The hooks are in ${SETTINGS}. They apply from Claude Code's next start.`),
+  );
+  return 0;
+}
+
+function readSettings(): ReturnType<typeof merged> {
+  const written = existsSync(SETTINGS) ? readText(SETTINGS) : "";
+  if (written.trim() === "") return {};
+  let settings: ReturnType<typeof merged>;
+  try {
+    settings = JSON.parse(written);
+  } catch (error) {
+    throw new ReinsError(
+      "invalid",
+      `${SETTINGS} is not JSON, and is left as it is: ${messageOf(error)}. Mend it first.`,
+    );
+  }
+  // What the shape gives has its keys in another order.
+  parseShape(settingsShape, parseSource(written, SETTINGS));
+  return settings;
+}
+
+function routeFor({ controls = [], agent, actor, name, wait }: HookFlags): Way {
+  const [server, other] = controls;
+  if (!isServerUrl(server) || other !== undefined || agent !== undefined || actor !== undefined) {
+    const cause =
+      "With --http the server does the judging, from its own controls, for the actor of the key.";
+    throw new ReinsError(
+      "invalid",
+      `${cause} Give --controls its URL alone, and no --agent or --actor.`,
+    );
+  }
+  const query = new URLSearchParams({ ...(name && { agent: name }), ...(wait && { wait }) });
+  return {
+    url: `${`${server}`.replace(/\/+$/, "")}${HOOK_PATH}${query.size > 0 ? `?${query}` : ""}`,
+  };
+}
+
+/** A project's settings are shared, so they name nothing outside it that they need not. */
+function commandFor({ db }: Invocation, flags: HookFlags): Way {
+  if (db && /^postgres/.test(db))
+    throw new ReinsError(
+      "invalid",
+      "A database's URL does not belong in a settings file. Set REINS_DB where Claude Code runs.",
+    );
+  const inProject = relative(".", BIN);
+  const isOutside = inProject.startsWith("..") || isAbsolute(inProject);
+  const own = isOutside ? quoted(BIN) : `"$CLAUDE_PROJECT_DIR"/${quoted(inProject)}`;
+  const path = (given: string): string =>
+    flags.managed ? `${controlsIn({ controls: [given] })}` : given;
+  const options = [
+    ...(flags.controls ?? []).map((given) => ["--controls", path(given)]),
+    ["--agent", flags.agent && (flags.managed ? resolve(flags.agent) : flags.agent)],
+    ["--name", flags.name],
+    ["--actor", flags.actor],
+    ["--wait", flags.wait],
+    ["--db", db],
+  ].flatMap(([flag, value]) => (value === undefined ? [] : `${flag} ${quoted(value)}`));
+  return {
+    command: [flags.managed ? "reins" : `node ${own}`, "hook claude-code", ...options].join(" "),
+  };
+}

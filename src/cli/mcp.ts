@@ -1,0 +1,179 @@
+import { once } from "node:events";
+import { createPatch } from "diff";
+import { z } from "zod";
+import { Gateway, type GatewaySettings, LOOP } from "../adapters/mcp/gateway.js";
+import { serveOnHttp } from "../adapters/mcp/http.js";
+import { Pins } from "../adapters/mcp/pins.js";
+import { serveOnStdio } from "../adapters/mcp/stdio.js";
+import { withEnvironment } from "../agent/file.js";
+import { gatePlanOf } from "../agent/gate-plan.js";
+import { LONGEST_TIMER } from "../base/deadline.js";
+import { ReinsError } from "../base/errors.js";
+import { digestOf } from "../base/json.js";
+import { isServerUrl } from "../base/paths.js";
+import { maskSecrets } from "../base/secrets.js";
+import { checked, parseShape } from "../base/shape.js";
+import { argumentSource, partOf, readSource } from "../base/source.js";
+import { count, visible } from "../base/words.js";
+import { identifier } from "../controls/shapes.js";
+import { checkIsRoot } from "../journal/family.js";
+import { type McpSettings, mcpSettingsAt } from "../tools/mcp.js";
+import { controlsIn, durationFlag, type GateFlags } from "./gate-flags.js";
+import { actorFlag, type Invocation, untilSignalled, wholeFlag } from "./invocation.js";
+
+interface McpFlags extends GateFlags {
+  url?: string;
+  servers?: string;
+  allow?: string[];
+  pins?: string;
+  repin?: boolean;
+  id?: string;
+  idle?: string;
+  ceiling?: string;
+  port?: string;
+  host?: string;
+  origin?: string[];
+}
+
+const SHORTEST_KEY = 16;
+
+const serversShape = z.looseObject({
+  mcpServers: z
+    .record(z.string(), z.record(z.string(), z.unknown()))
+    .refine((servers) => Object.keys(servers).length > 0, "must name at least one server"),
+});
+
+export async function mcp(
+  invocation: Invocation,
+  command: string[],
+  flags: McpFlags,
+): Promise<number> {
+  const settings = settingsFor(invocation, command, flags);
+  if (flags.repin) return repin(invocation, settings);
+  const port = wholeFlag("--port", flags.port);
+  if (port === undefined) {
+    if (flags.host !== undefined || flags.origin)
+      throw new ReinsError("invalid", "--host and --origin are for HTTP. Add --port.");
+    await serveOnStdio(settings, untilSignalled());
+    return 0;
+  }
+  const key = process.env.REINS_MCP_KEY ?? "";
+  if (key.length < SHORTEST_KEY) {
+    const cause = `An HTTP gateway needs REINS_MCP_KEY, of at least ${SHORTEST_KEY} characters.`;
+    throw new ReinsError("invalid", `${cause} Make one with: openssl rand -hex 32`);
+  }
+  const origins = (flags.origin ?? []).map(
+    (origin) => new URL(checked(z.url(), origin, "--origin")).origin,
+  );
+  const stopped = once(untilSignalled(), "abort");
+  const gateway = new Gateway(settings);
+  try {
+    await gateway.open();
+    const { url, close } = await serveOnHttp(gateway, {
+      host: flags.host ?? "127.0.0.1",
+      port,
+      key,
+      origins,
+    });
+    invocation.terminal.result({ url });
+    invocation.terminal.say(`The gateway is at ${url}`, "green");
+    await stopped;
+    await close();
+  } finally {
+    await gateway.close();
+  }
+  return 0;
+}
+
+function settingsFor(invocation: Invocation, command: string[], flags: McpFlags): GatewaySettings {
+  if (!flags.controls && !flags.repin)
+    throw new ReinsError(
+      "invalid",
+      "There is nothing to enforce. Give --controls a file or a server's URL.",
+    );
+  const servers = serversIn(command, flags);
+  const controls = controlsIn(flags);
+  invocation.prefer(controls.find(isServerUrl));
+  const store = invocation.store({ create: true });
+  const runId = checked(identifier.optional(), flags.id, "--id");
+  if (runId !== undefined) checkIsRoot(runId);
+  const identity = servers.map(({ name, command, args, url }) => [name, command, args, url]);
+  const timer = (flag: string, text: string | undefined, usual: number): number =>
+    Math.min(Math.ceil(durationFlag(flag, text, usual)) || LONGEST_TIMER, LONGEST_TIMER);
+  return {
+    plan: gatePlanOf(
+      argumentSource({ agent: flags.name ?? LOOP, controls, allow: flags.allow, store }),
+    ),
+    servers,
+    pins: new Pins(flags.pins ?? `.reins/pins/${digestOf(identity).slice(0, 12)}.json`),
+    actor: actorFlag(flags.actor),
+    runId,
+    // Most clients give a call a minute.
+    wait: durationFlag("--wait", flags.wait, 50_000),
+    patience: {
+      idle: timer("--idle", flags.idle, 60_000),
+      ceiling: timer("--ceiling", flags.ceiling, 3_600_000),
+    },
+    log: (text) => void process.stderr.write(visible(maskSecrets(text))),
+  };
+}
+
+function serversIn(
+  [command, ...args]: string[],
+  { url, servers: file, name = LOOP }: McpFlags,
+): McpSettings[] {
+  if ([command, url, file].filter((given) => given !== undefined).length !== 1)
+    throw new ReinsError(
+      "invalid",
+      "Name the servers in exactly one way: -- COMMAND..., --url URL or --servers FILE.",
+    );
+  if (url !== undefined) return [mcpSettingsAt(argumentSource({ name, url }))];
+  if (file === undefined) {
+    // A client's settings give the server's variables to the gateway, which stands in its place.
+    const env = Object.fromEntries(
+      Object.entries(process.env).filter(([key]) => !key.startsWith("REINS_")),
+    );
+    return [
+      {
+        ...mcpSettingsAt(argumentSource({ name, command, args })),
+        env: env as Record<string, string>,
+      },
+    ];
+  }
+  const written = readSource(file);
+  const source = { ...written, value: withEnvironment(written.value, written) };
+  return Object.entries(parseShape(serversShape, source).mcpServers).map(
+    ([name, { type, ...server }]) =>
+      mcpSettingsAt(partOf(source, ["mcpServers", name], { ...server, name })),
+  );
+}
+
+async function repin({ terminal }: Invocation, settings: GatewaySettings): Promise<number> {
+  const { pins } = settings;
+  const gateway = new Gateway(settings);
+  try {
+    await gateway.catalog.refresh();
+    const entries = [...gateway.catalog.entries.values()];
+    const changes = entries.flatMap(({ upstream, definition, tool, drift }) => {
+      const before = pins.of(upstream.name)?.find(({ name }) => name === definition.name);
+      return drift ? { tool: tool.name, change: drift, before, after: definition } : [];
+    });
+    gateway.catalog.repin();
+    terminal.result({ file: pins.file, changes }, () => {
+      const written = (definition: unknown): string =>
+        definition ? `${JSON.stringify(definition, null, 2)}\n` : "";
+      for (const { tool, change, before, after } of changes) {
+        terminal.say(`${tool} ${change}:`, "yellow");
+        terminal.say(
+          createPatch(tool, written(before), written(after)).split("\n").slice(4).join("\n"),
+        );
+      }
+      terminal.say(
+        `Pinned ${count(entries.length, "tool")} in ${pins.file}, ${changes.length} of them new or changed.`,
+      );
+    });
+  } finally {
+    await gateway.close();
+  }
+  return 0;
+}

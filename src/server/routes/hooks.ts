@@ -1,0 +1,81 @@
+import { z } from "zod";
+import {
+  answerHook,
+  failingClosed,
+  GAPS,
+  LOOP,
+  PATIENCE,
+  runIdFor,
+} from "../../adapters/claude-code/hook.js";
+import { hookInputShape } from "../../adapters/claude-code/protocol.js";
+import { gatePlanOf } from "../../agent/gate-plan.js";
+import { digestOf } from "../../base/json.js";
+import { remembering } from "../../base/remember.js";
+import { checked, duration, fields } from "../../base/shape.js";
+import { codeSource } from "../../base/source.js";
+import { identifier } from "../../controls/shapes.js";
+import type { Actor } from "../../controls/types.js";
+import { Guests } from "../../guest/guests.js";
+import { reserve } from "../../plane/ownership.js";
+import type { Plane } from "../../plane/plane.js";
+import { requireAccess } from "../access.js";
+import { DRIVERS, type Request, route } from "../route.js";
+
+/** Agents' names come from outside, so the cache needs a bound. */
+const MOST_GATES = 100;
+const gatesOf = remembering((_plane: Plane) => new Map<string, Guests>());
+
+function guestsFor({ plane, key }: Request, agent: string): Guests {
+  const gates = gatesOf(plane);
+  const name = `${agent}\n${key.group ?? ""}`;
+  let guests = gates.get(name);
+  if (!guests) {
+    const feed = plane.supplies.feed(agent, key.group, {
+      isStopping: () => false,
+      standsFor: () => false,
+    });
+    guests = new Guests(
+      gatePlanOf(codeSource({ agent, store: plane.store }, "hook"), feed),
+      LOOP,
+      GAPS,
+    );
+    if (gates.size >= MOST_GATES) gates.clear();
+    gates.set(name, guests);
+  }
+  return guests;
+}
+
+export const hookRoutes = [
+  route("POST /v1/hooks/claude-code", {
+    summary:
+      "Answers a Claude Code hook, under the controls that reach `agent`. A failure is an answer that blocks",
+    roles: DRIVERS,
+    isBulky: true,
+    query: fields({
+      agent: identifier.default(LOOP),
+      wait: z.union([z.literal("0"), duration]).optional(),
+    }),
+    body: z.looseObject({ hook_event_name: z.string() }),
+    reply: z.looseObject({}),
+    async handle(request) {
+      const { plane, key, query, body, closing, http } = request;
+      try {
+        const tag = digestOf([key.id, query.agent]).slice(0, 6);
+        const runId = runIdFor(checked(hookInputShape, body, "body").session_id, tag);
+        await reserve(plane.store, runId, { keyId: key.id, isHosted: false });
+        await requireAccess(request, runId);
+        const output = await answerHook(guestsFor(request, query.agent), body, {
+          tag,
+          actor: key.actor as Actor | undefined,
+          patience: Math.min(Number(query.wait ?? PATIENCE), PATIENCE),
+          isAbandoned: () => closing.aborted || http.req.raw.signal.aborted,
+        });
+        return { ...output };
+      } catch (error) {
+        const output = failingClosed(body, error);
+        if (!output) throw error;
+        return { ...output };
+      }
+    },
+  }),
+];
