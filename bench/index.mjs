@@ -1,4 +1,4 @@
-// npm run bench [-- memory sqlite resume decisions history detection postgres push evaluation pages]
+// npm run bench [-- memory sqlite resume decisions history detection adapters hook postgres push evaluation pages]
 import { spawnSync } from "node:child_process";
 import { cpus } from "node:os";
 import { fileURLToPath } from "node:url";
@@ -126,6 +126,27 @@ const TABLES = {
     const worst = Math.max(...rows.map(([, short, long]) => long / short));
     ratio("Ten times the text, at worst", worst, { most: 12 });
   },
+
+  async adapters() {
+    const rows = [];
+    for (const name of ["ai-sdk", "strands", "openai-agents", "langchain"]) {
+      const rounds = name === "ai-sdk" ? { warmUps: 15, rounds: 61 } : { warmUps: 2, rounds: 9 };
+      const { bare, gated } = await race(name, {
+        contestants: ["bare", "gated"],
+        sizes: [200],
+        ...rounds,
+      });
+      rows.push([name, perStep(bare, 200), perStep(gated, 200)]);
+    }
+    table(
+      "Adapters, in memory, µs a step at 200 steps",
+      ["", "Alone", "With Reins"],
+      rows.map(([name, ...times]) => [name, ...times.map(whole)]),
+    );
+    for (const [name, bare, gated] of rows) ratio(name, gated / bare, { most: 1.25 });
+  },
+
+  hook: async () => (await import("./hook.mjs")).default(),
 
   async postgres() {
     const contestants = ["reins", "dbos", "floor"];

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Json } from "../base/json.js";
+import { type Json, tryParse } from "../base/json.js";
 import { callable, checked, fields } from "../base/shape.js";
 import { identifier } from "../controls/shapes.js";
 import { schemaShape } from "../gate/registry.js";
@@ -27,7 +27,7 @@ export interface GateRun {
   finish(): Promise<void>;
 }
 
-/** Puts `fn` behind the gate. The function that comes back takes a model's arguments, whatever they are. */
+/** Puts `fn` behind the gate. The function that comes back takes a model's arguments, as an object or as JSON text. */
 export type Wrap = <Args>(
   fn: (args: Args, call: { idempotencyKey: string; runId: string }) => unknown,
   options?: WrapOptions,
@@ -88,7 +88,9 @@ export function wrapping(runOf: () => GuestRun): Wrap {
     if (tool.effect) tool.description ??= "";
     return async (args, call = {}) => {
       const run = runOf();
-      let found = await run.admit({ tool, args, key: checked(callShape, call, "call").id });
+      // Providers give arguments as JSON text.
+      const parsed = typeof args === "string" ? (tryParse(args || "{}") ?? args) : args;
+      let found = await run.admit({ tool, args: parsed, key: checked(callShape, call, "call").id });
       if (found.type === "waiting")
         return { status: "waiting", waiting: found.item, text: found.words };
       if (found.type === "cleared") {

@@ -71,11 +71,11 @@ export async function langChainModel(reply) {
       return "scripted";
     }
     bindTools(tools) {
-      this.tools = tools;
+      this.offered = tools;
       return this;
     }
     async _generate(messages, _options, runManager) {
-      const { text = "", calls = [] } = reply(messages, this.tools);
+      const { text = "", calls = [] } = reply(messages, this.offered);
       for (const word of words(text)) await runManager?.handleLLMNewToken(word);
       const tool_calls = calls.map(({ id, tool, args }) => ({ id, name: tool, args }));
       return { generations: [{ text, message: new AIMessage({ content: text, tool_calls }) }] };

@@ -41,7 +41,8 @@ export interface HookOutput {
   reason?: string;
   systemMessage?: string;
   hookSpecificOutput?:
-    | { hookEventName: "UserPromptSubmit" | "PostToolUseFailure"; additionalContext?: string }
+    | { hookEventName: "UserPromptSubmit"; additionalContext?: string }
+    | { hookEventName: "PostToolUseFailure"; additionalContext?: string }
     | {
         hookEventName: "PreToolUse";
         /** Never `allow`, which would skip a prompt that the user's own settings call for. */
@@ -58,6 +59,4 @@ export type HookEntry = { timeout: number; onFailure?: "block" } & (
   | { type: "http"; url: string; headers: Record<string, string>; allowedEnvVars: string[] }
 );
 
-export interface HookSettings {
-  hooks: Record<HookEvent, { hooks: HookEntry[] }[]>;
-}
+export type HookSettings = { hooks: Record<HookEvent, { hooks: HookEntry[] }[]> };

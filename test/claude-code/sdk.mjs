@@ -1,0 +1,1 @@
+export { query } from "@anthropic-ai/claude-agent-sdk";
