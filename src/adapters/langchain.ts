@@ -7,7 +7,6 @@ import {
   type ModelRequest,
   type ToolCallRequest,
 } from "langchain";
-import { z } from "zod";
 import { adapt, type JournalledGate } from "../agent/create-gate.js";
 import type { GateOptions } from "../agent/gate-plan.js";
 import { identityShape } from "../agent/options.js";
@@ -17,10 +16,7 @@ import type { GuestRun } from "../guest/guest-run.js";
 import type { Guests } from "../guest/guests.js";
 import type { GuestReply } from "../guest/talk.js";
 import type { GuestTool } from "../guest/tools.js";
-import { newRunId } from "../journal/family.js";
 import { guarded, type MessageForm, replacing, textIn } from "./messages.js";
-
-type Configurable = { thread_id?: string; reins?: unknown } | undefined;
 
 /** With structured output, a model call gives its messages together with the parsed value. */
 type ModelResponse = AIMessage | { structuredResponse: unknown; messages: BaseMessage[] };
@@ -33,26 +29,24 @@ export function reins(
   options: GateOptions | JournalledGate,
 ): AgentMiddleware & { gate: JournalledGate } {
   const { gate, guests } = adapt(options, "langchain");
-  const runFor = (configurable: Configurable, { _reinsRun }: { _reinsRun?: string }): GuestRun => {
-    const id = configurable?.thread_id?.toString() ?? _reinsRun;
-    return guests.run(
-      checked(identityShape, { id, ...Object(configurable?.reins) }, "configurable.reins"),
-    );
+  // With no thread, a conversation is known by its messages. A field of state would cost a fifth more.
+  const runIds = new WeakMap<BaseMessage, string>();
+  const runFor = ({ runtime, state }: ModelRequest | ToolCallRequest): GuestRun => {
+    const { thread_id, reins: given } = runtime.configurable ?? {};
+    const { id = thread_id?.toString(), ...caller } =
+      given === undefined ? {} : checked(identityShape, given, "configurable.reins");
+    const known = id ?? state.messages.findLast((message) => runIds.has(message));
+    return guests.run({ ...caller, id: typeof known === "object" ? runIds.get(known) : known });
   };
   const middleware = createMiddleware({
     name: "reins",
-    stateSchema: z.object({ _reinsRun: z.string().optional() }),
-    beforeAgent: (_state, { configurable }) =>
-      configurable?.thread_id === undefined ? { _reinsRun: newRunId() } : undefined,
-    wrapModelCall: (request, handler) =>
-      callModel(
-        guests,
-        runFor(request.runtime.configurable, request.state),
-        request,
-        handler as never,
-      ),
-    wrapToolCall: (request, handler) =>
-      callTool(runFor(request.runtime.configurable, request.state), request, handler as never),
+    async wrapModelCall(request, handler) {
+      const run = runFor(request);
+      const reply = await callModel(guests, run, request, handler as never);
+      runIds.set(reply, run.id);
+      return reply;
+    },
+    wrapToolCall: (request, handler) => callTool(runFor(request), request, handler as never),
   });
   return Object.assign(middleware as AgentMiddleware, { gate });
 }

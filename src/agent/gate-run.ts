@@ -90,7 +90,12 @@ export function wrapping(runOf: () => GuestRun): Wrap {
       const run = runOf();
       // Providers give arguments as JSON text.
       const parsed = typeof args === "string" ? (tryParse(args || "{}") ?? args) : args;
-      let found = await run.admit({ tool, args: parsed, key: checked(callShape, call, "call").id });
+      let found = await run.admit({
+        tool,
+        args: parsed,
+        isOwnStep: true,
+        key: checked(callShape, call, "call").id,
+      });
       if (found.type === "waiting")
         return { status: "waiting", waiting: found.item, text: found.words };
       if (found.type === "cleared") {

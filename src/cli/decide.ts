@@ -4,6 +4,7 @@ import { checked } from "../base/shape.js";
 import { actorUnder } from "../controls/served.js";
 import { jsonObject } from "../controls/shapes.js";
 import type { WaitingItem } from "../journal/outcome.js";
+import { loopOf } from "../journal/read.js";
 import { type Answer, cancel as cancelRun, decide, pendingItems } from "../run/decide.js";
 import { actorFlag, decider, type Invocation, jsonFlag } from "./invocation.js";
 import { oneLine, quoted } from "./terminal.js";
@@ -97,9 +98,12 @@ async function answer(
   const store = invocation.store();
   const actor = actorUnder(await store.actor?.(), actorFlag(flags.actor)) ?? decider(undefined);
   const item = await decide(store, id, given, actor);
+  const loop = await loopOf(store, item.runId);
   const next = (await store.run(item.runId))?.isHosted
     ? "The server that hosts the run goes on with it."
-    : `To go on: ${invocation.command("resume", quoted(item.runId))}`;
+    : loop
+      ? `It applies when its own loop (${loop}) brings the call back.`
+      : `To go on: ${invocation.command("resume", quoted(item.runId))}`;
   invocation.terminal.result({ ...item, ...given, args: item.args, actor }, () => {
     const what = "via" in given ? "settled" : given.answer;
     invocation.terminal.say(`The call to ${item.tool} is ${what}. ${next}`);

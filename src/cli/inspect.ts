@@ -9,7 +9,7 @@ import type { RunEvent } from "../journal/events.js";
 import { rootOf } from "../journal/family.js";
 import { follow, itemsOf } from "../journal/follow.js";
 import { isExpired } from "../journal/outcome.js";
-import { findRun, listedItems } from "../journal/read.js";
+import { findRun, listedItems, loopOf } from "../journal/read.js";
 import type { RunRow } from "../journal/store.js";
 import { replay as replayEvents } from "../lab/replay.js";
 import type { Plan } from "../run/run.js";
@@ -21,9 +21,10 @@ export async function runs(invocation: Invocation, flags: { limit?: string }): P
   if (flags.limit !== undefined && !/^[1-9]\d{0,8}$/.test(flags.limit)) {
     throw new ReinsError("invalid", "--limit must be a whole number above 0, such as --limit 20.");
   }
-  const rows = await invocation
-    .store()
-    .list({ limit: flags.limit === undefined ? undefined : Number(flags.limit) });
+  const store = invocation.store();
+  const rows = await store.list({
+    limit: flags.limit === undefined ? undefined : Number(flags.limit),
+  });
   const summaries = rows.map((row) => {
     const { id, agent, status, steps, createdAt, updatedAt, isLeased } = row;
     return {
@@ -37,9 +38,19 @@ export async function runs(invocation: Invocation, flags: { limit?: string }): P
       hasMail: hasMail(row),
     };
   });
+  const notes: string[] = [];
+  for (const row of terminal.isJson ? [] : rows) {
+    const note = noteOn(row);
+    // A guest run has no owner between its steps, and is not Reins' to resume.
+    notes.push(note.includes("resume") && (await loopOf(store, row.id)) ? "" : note);
+  }
   terminal.result(summaries, () => {
     if (rows.length === 0) terminal.say("No runs yet.");
-    else terminal.table(["RUN", "AGENT", "STATUS", "STEPS", "UPDATED"], rows.map(cellsOf));
+    else
+      terminal.table(
+        ["RUN", "AGENT", "STATUS", "STEPS", "UPDATED"],
+        rows.map((row, index) => cellsOf(row, `${notes[index]}`)),
+      );
   });
   return 0;
 }
@@ -60,9 +71,9 @@ function noteOn(row: RunRow): string {
   }
 }
 
-function cellsOf(row: RunRow): string[] {
+function cellsOf(row: RunRow, note: string): string[] {
   const updated = new Date(row.updatedAt).toISOString().replace(/\.\d+/, "");
-  return [row.id, row.agent, `${row.status}${noteOn(row)}`, `${row.steps}`, updated];
+  return [row.id, row.agent, `${row.status}${note}`, `${row.steps}`, updated];
 }
 
 export async function show(

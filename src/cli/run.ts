@@ -65,7 +65,13 @@ export async function resume(
   flags: RunFlags,
 ): Promise<number> {
   checkIsRoot(id);
-  const origin = (await readRun(invocation.store(), id)).configuration?.origin;
+  const { loop, configuration } = await readRun(invocation.store(), id);
+  const origin = configuration?.origin;
+  if (loop)
+    throw new ReinsError(
+      "invalid",
+      `Run "${id}" is driven by another loop (${loop}). Go on with it there.`,
+    );
   if (!origin) {
     throw new ReinsError(
       "invalid",

@@ -25,6 +25,7 @@ export class Timeline {
   readonly #proposals = new Map<string, CallPart>();
   readonly #refusedTools = new Set<string>();
   #isInText = false;
+  #guestSetting: string | undefined;
   #latestOutcome: string | undefined;
 
   /** Marks a sub-agent's lines. */
@@ -105,7 +106,12 @@ export class Timeline {
       case "configured": {
         const tools = count(event.tools.length - event.hidden.length, "tool");
         const controls = event.controls.flatMap((document) => Object(document).controls).length;
-        this.line("agent", "dim", `${event.model}, ${tools}, ${count(controls, "control")}`);
+        // A guest run learns of its tools one by one, which is no news.
+        const about = [event.model, event.allow ? [] : tools, count(controls, "control")].flat();
+        const known = JSON.stringify([event.controls, event.withheld]);
+        if (event.allow && known === this.#guestSetting) break;
+        this.#guestSetting = known;
+        this.line("agent", "dim", about.join(", "));
         for (const { name, reason } of event.withheld)
           this.line("withheld", "yellow", `${name}: ${reason}`);
         break;

@@ -31,6 +31,8 @@ export interface GuestCall {
   promptsUser?: boolean;
   /** Another process will report its result. */
   endsElsewhere?: boolean;
+  /** No model call that Reins saw led to it. */
+  isOwnStep?: boolean;
   /** Controls that another gate has applied to it already. */
   settled?: string[];
 }
@@ -209,13 +211,7 @@ export class Applicant {
     const intended = await intend(run, call, cleared, [decision, now]);
     if (!intended) return undefined;
     await run.journal.commit();
-    if (!this.#given.endsElsewhere) {
-      let end = (): void => {};
-      const ended = new Promise<void>((resolve) => {
-        end = resolve;
-      });
-      this.#seat.underWay.set(call.part.id, { ended, end });
-    }
+    if (!this.#given.endsElsewhere) this.#seat.underWay.add(call.part.id);
     return clearance(run.state, call, intended.intent, cleared, revealed);
   }
 }

@@ -78,11 +78,16 @@ export class GuestRun {
    * `isLastNew`, the model has not replied since the last of them.
    */
   hear(messages: readonly string[], isLastNew: boolean): Promise<string[] | Ended> {
+    this.#seat.beginStep();
     return this.#visit(async (run) => {
       const shown: string[] = [];
-      for (const [index, text] of messages.entries())
-        shown.push(await hear(run, this.#seat, text, isLastNew && index === messages.length - 1));
-      return (await checkpoint(run, this.#seat)) ?? shown;
+      for (const [index, text] of messages.entries()) {
+        const isNew = isLastNew && index === messages.length - 1;
+        shown.push(
+          (!isNew && this.#seat.heard.get(text)) || (await hear(run, this.#seat, text, isNew)),
+        );
+      }
+      return checkpoint(run, this.#seat) ?? shown;
     });
   }
 
@@ -121,28 +126,30 @@ export class GuestRun {
   }
 
   /** Puts a call to the gate. One that is cleared must then be reported, or suspended. */
-  admit(call: GuestCall): Promise<Admission> {
+  async admit(call: GuestCall): Promise<Admission> {
     const seat = this.#seat;
-    return seat.admissions.take(async () => {
+    if (call.isOwnStep) seat.beginStep();
+    const turn = seat.admissions.enter();
+    if (turn) await turn;
+    try {
       const applicant = new Applicant(seat, call);
       const lateAt = Date.now() + seat.plan.limits.toolTime;
       for (;;) {
         const advance = (run: Gated) => applicant.advance(run, Date.now() >= lateAt);
         const admission = await seat.visit(this.#caller, advance, call.tool);
         if (admission !== NOT_YET) return admission;
-        const endings = [...seat.underWay.values()].map(({ ended }) => ended);
-        if (endings.length > 0)
-          await within(lateAt - Date.now(), undefined, () => Promise.race(endings));
+        if (seat.underWay.size > 0)
+          await within(lateAt - Date.now(), undefined, () => seat.nextEnd());
       }
-    });
+    } finally {
+      seat.admissions.leave();
+    }
   }
 
   /** Whether the loop must pause for `call`, and its arguments as they would run if a rule may change them. */
   async preview(call: GuestCall): Promise<{ hold?: Hold; args?: JsonObject }> {
     const { name, mcp } = call.tool;
-    const { controls, feed } = this.#seat.plan;
-    await feed?.open();
-    const { rewriting, judging } = (await controls.refresh()).applicable("call", name, mcp);
+    const { rewriting, judging } = (await this.#seat.controls()).applicable("call", name, mcp);
     if (rewriting.length === 0 && !judging.some(({ verb }) => verb === "ask")) return {};
     const applicant = new Applicant(this.#seat, call);
     return this.#seat.visit(this.#caller, (run) => applicant.preview(run), call.tool);
@@ -171,7 +178,7 @@ export class GuestRun {
     call: GuestCall & { key: string },
     pause: (item: WaitingItem) => unknown,
   ): Promise<Admission> {
-    let item = await this.#visit(async ({ state }) => askedUnder(state, call.key));
+    let item = await this.#visit(({ state }) => askedUnder(state, call.key));
     if (!item) {
       const admission = await this.admit(call);
       if (admission.type !== "waiting" || admission.item.kind !== "approval") return admission;
@@ -200,7 +207,7 @@ export class GuestRun {
       process.emitWarning(`A result was not recorded: ${messageOf(error)}`, "ReinsWarning");
       return inWords("withheld", UNRECORDED_RESULT);
     } finally {
-      this.#end(id);
+      this.#seat.end(id);
     }
   }
 
@@ -211,7 +218,7 @@ export class GuestRun {
         journal.add({ type: "not_run", call: id, tool: state.call(id).part.tool, via: "harness" }),
       );
     } finally {
-      this.#end(id);
+      this.#seat.end(id);
     }
   }
 
@@ -228,13 +235,8 @@ export class GuestRun {
     return this.#visit(windUp);
   }
 
-  #visit<T>(work: (run: Gated) => Promise<T>): Promise<T> {
+  #visit<T>(work: (run: Gated) => T | Promise<T>): Promise<T> {
     return this.#seat.visit(this.#caller, work);
-  }
-
-  #end(id: string): void {
-    this.#seat.underWay.get(id)?.end();
-    this.#seat.underWay.delete(id);
   }
 }
 

@@ -1,6 +1,6 @@
 import { hintsFor } from "../context/hints.js";
 import type { ControlSet } from "../controls/control-set.js";
-import { checkIsRoot, newRunId } from "../journal/family.js";
+import { newRunId } from "../journal/family.js";
 import { listedItems } from "../journal/read.js";
 import { type Gap, gapsIn } from "./gaps.js";
 import { GuestRun } from "./guest-run.js";
@@ -28,7 +28,6 @@ export class Guests {
   }
 
   run({ id = newRunId(), ...caller }: Omit<Caller, "loop"> & { id?: string }): GuestRun {
-    checkIsRoot(id);
     const seat = this.#seats.get(id) ?? new Seat(this.plan, id);
     this.#seats.delete(id);
     this.#seats.set(id, seat);

@@ -2,9 +2,13 @@ import { randomBytes } from "node:crypto";
 import { Stopper } from "../base/deadline.js";
 import { ReinsError } from "../base/errors.js";
 import { canonical, digestOf } from "../base/json.js";
+import { checked } from "../base/shape.js";
+import type { ControlSet } from "../controls/control-set.js";
 import { actorUnder } from "../controls/served.js";
+import { identifier } from "../controls/shapes.js";
 import { Gate } from "../gate/gate.js";
 import { type RegisteredTool, stranger } from "../gate/registry.js";
+import { checkIsRoot } from "../journal/family.js";
 import type { Journal } from "../journal/journal.js";
 import type { Ending } from "../journal/outcome.js";
 import type { RunState } from "../journal/state.js";
@@ -24,34 +28,63 @@ export class Seat {
   readonly tenancy: Tenancy;
   /** Calls come to the gate in the order that they were made, even if one has to wait there. */
   readonly admissions = new Turns();
-  /** The calls that this process is running, by id. Each promise settles when its call has ended. */
-  readonly underWay = new Map<string, { ended: Promise<void>; end(): void }>();
+  /** The ids of the calls that this process is running. */
+  readonly underWay = new Set<string>();
   /** What the model is shown for each of the user's messages. */
   readonly heard = new Map<string, string>();
   readonly #tools: Map<string, RegisteredTool>;
+  #onEnd: (() => void) | undefined;
+  #lookedAt = -Infinity;
   #run: Gated | undefined;
   /** The caller and the configuration that the journal is known to agree with. */
   #caller: Caller | undefined;
   #digest: string | undefined;
 
   constructor(plan: GuestPlan, id: string) {
-    this.id = id;
+    checkIsRoot(id);
+    this.id = checked(identifier, id, "id");
     this.plan = plan;
     this.tenancy = new Tenancy(plan.store(), id);
     this.#tools = new Map(plan.tools);
   }
 
   /** Does `work` under the current controls, with the run started and `tool` among its tools. */
-  async visit<T>(caller: Caller, work: (run: Gated) => Promise<T>, tool?: GuestTool): Promise<T> {
-    const { feed, controls } = this.plan;
-    if (feed) await feed.open();
-    return this.tenancy.visit(async (journal) => {
-      if (controls.isStale) await controls.refresh();
-      if (caller !== this.#caller || journal !== this.#run?.journal)
-        await this.#receive(journal, caller);
+  visit<T>(caller: Caller, work: (run: Gated) => T | Promise<T>, tool?: GuestTool): Promise<T> {
+    const proceed = (journal: Journal): T | Promise<T> => {
       if (tool) this.#learn(tool);
       return work(this.#equipped(journal));
+    };
+    return this.tenancy.visit((journal) => {
+      const known = this.#caller;
+      const isKnown = known && known.actor === caller.actor && known.context === caller.context;
+      // Where a framework tracks async context, each needless promise costs as much as a rule.
+      if (isKnown && journal === this.#run?.journal && !this.#isStale()) return proceed(journal);
+      return this.#receive(journal, caller).then(() => proceed(journal));
     });
+  }
+
+  /** Settles when a call that is under way ends. Only the call at the head of `admissions` waits so. */
+  nextEnd(): Promise<void> {
+    return new Promise((resolve) => {
+      this.#onEnd = resolve;
+    });
+  }
+
+  end(callId: string): void {
+    this.underWay.delete(callId);
+    this.#onEnd?.();
+  }
+
+  /** Has the next visit look at the controls' files, however soon it comes. */
+  beginStep(): void {
+    this.#lookedAt = -Infinity;
+  }
+
+  /** The controls that a visit would have now. */
+  async controls(): Promise<ControlSet> {
+    const { feed, controls } = this.plan;
+    if (feed) await feed.open();
+    return this.#isStale() ? controls.refresh() : controls.current;
   }
 
   /** Why nothing more may be done for the current message, if anything. */
@@ -68,7 +101,17 @@ export class Seat {
     return halt && { status: "cancelled", reason: halt };
   }
 
+  /** A step is several visits, and for each to look at the files would be most of its cost. */
+  #isStale(): boolean {
+    const now = performance.now();
+    if (now - this.#lookedAt < 1) return false;
+    const { isStale } = this.plan.controls;
+    if (!isStale) this.#lookedAt = now;
+    return isStale;
+  }
+
   async #receive(journal: Journal, caller: Caller): Promise<void> {
+    await this.controls();
     const { state, store } = journal;
     const { loop, context } = caller;
     const agent = this.plan.agent || loop;

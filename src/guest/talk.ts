@@ -45,8 +45,6 @@ export type Retry = { status: "retry"; text: string; guidance: string };
  */
 export async function hear(run: Gated, seat: Seat, given: string, isNew: boolean): Promise<string> {
   const { state } = run;
-  const known = isNew ? undefined : seat.heard.get(given);
-  if (known !== undefined) return known;
   const message = await screenMessage(run.equipment.gate.settings.controls, state, {
     type: "message",
     messageId: randomUUID(),
@@ -67,7 +65,7 @@ export async function hear(run: Gated, seat: Seat, given: string, isNew: boolean
 }
 
 /** Ends the run if its model may not be called again. */
-export async function checkpoint(run: Gated, seat: Seat): Promise<Ended | undefined> {
+export function checkpoint(run: Gated, seat: Seat): Promise<Ended> | undefined {
   const { journal, state, plan } = run;
   let ending = seat.barrier(run) ?? outOfTries(state.task, plan.limits);
   for (const protection of plan.protections)

@@ -4,16 +4,24 @@ import type { Folded } from "../journal/read.js";
 import type { RunRow, Store } from "../journal/store.js";
 
 /** Long enough to span the steps that follow at once, such as a reply and its calls. */
-const LINGER = 25;
+const LINGER = 50;
 
-/** Runs pieces of work one after another, in the order given. */
+/** Lets pieces of work go one after another, in the order that they came. */
 export class Turns {
-  #last: Promise<unknown> = Promise.resolve();
+  readonly #queue: (() => void)[] = [];
+  #isTaken = false;
 
-  take<T>(work: () => Promise<T>): Promise<T> {
-    const result = this.#last.then(work);
-    this.#last = result.catch(() => {});
-    return result;
+  /** Gives a promise only if there is a wait. Whoever has had a turn must `leave`. */
+  enter(): Promise<void> | undefined {
+    if (this.#isTaken) return new Promise((resolve) => this.#queue.push(resolve));
+    this.#isTaken = true;
+    return undefined;
+  }
+
+  leave(): void {
+    const next = this.#queue.shift();
+    this.#isTaken = next !== undefined;
+    next?.();
   }
 }
 
@@ -35,29 +43,32 @@ export class Tenancy {
   }
 
   /** Commits what `work` adds. If either throws, nothing more of it is stored. */
-  visit<T>(work: (journal: Journal) => Promise<T>): Promise<T> {
-    return this.#turns.take(async () => {
+  async visit<T>(work: (journal: Journal) => T | Promise<T>): Promise<T> {
+    const turn = this.#turns.enter();
+    if (turn) await turn;
+    try {
       this.#journal ??= await this.#open();
       const journal = this.#journal;
-      let result: T;
-      try {
-        result = await work(journal);
-        await journal.commit();
-      } catch (error) {
-        await this.#leave();
-        this.#known = undefined;
-        throw error;
-      }
+      const result = await work(journal);
+      if (!journal.isCommitted) await journal.commit();
       // The process may exit on hearing of an outcome, and the next would wait out its lease.
       if (journal.state.isAtRest) await this.#leave();
-      else this.#timer = this.#timer?.refresh() ?? setTimeout(() => this.leave(), LINGER);
+      else this.#timer ??= setTimeout(() => this.leave(), LINGER);
       return result;
-    });
+    } catch (error) {
+      await this.#leave();
+      this.#known = undefined;
+      throw error;
+    } finally {
+      this.#turns.leave();
+    }
   }
 
   /** Gives the lease back. A later visit takes it again. */
-  leave(): Promise<void> {
-    return this.#turns.take(() => this.#leave());
+  async leave(): Promise<void> {
+    await this.#turns.enter();
+    await this.#leave();
+    this.#turns.leave();
   }
 
   async #open(): Promise<Journal> {

@@ -76,6 +76,10 @@ export class Journal {
     return this.#committedHead;
   }
 
+  get isCommitted(): boolean {
+    return this.#entries.length === 0;
+  }
+
   /** Adds an event only if another follows it, so that a visit which does nothing leaves no trace. */
   addBeforeNext(body: EventBody): void {
     this.#preamble.push({ body, at: Date.now() });

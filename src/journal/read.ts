@@ -1,3 +1,4 @@
+import { tryParse } from "../base/json.js";
 import { eachEvent, parseUnchained } from "./chain.js";
 import type { RunEvent } from "./events.js";
 import { notFound } from "./lease.js";
@@ -36,6 +37,12 @@ export async function findRun(store: Store, runId: string): Promise<RunRow> {
 /** The open waiting items as a run's row lists them, without reading its events. */
 export function listedItems(row: RunRow): WaitingItem[] {
   return parseUnchained(row.waiting, "The list of waiting items", row.id);
+}
+
+/** Whose loop drives a guest run, without folding it. */
+export async function loopOf(store: Store, runId: string): Promise<string | undefined> {
+  const [started] = await store.entries(runId, 0);
+  return Object(tryParse(started?.body ?? "")).loop;
 }
 
 /** A run as it stands, without taking its lease. */

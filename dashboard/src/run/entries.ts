@@ -18,6 +18,8 @@ export function entriesOf(events: readonly RunEvent[]): Entry[] {
   const entries: Entry[] = [];
   const calls = new Map<string, CallEntry>();
   const steeredAt = new Map<string, number>();
+  const isGuest = events[0]?.type === "started" && events[0].loop !== undefined;
+  let controls = "";
   let replySeq = 0;
   // An answer is journalled before the verdict that needed it.
   let consulted: EventOf<"consulted">[] = [];
@@ -29,8 +31,12 @@ export function entriesOf(events: readonly RunEvent[]): Entry[] {
       continue;
     }
     const call = "call" in event ? calls.get(event.call) : undefined;
+    // A guest run learns of its tools one by one, which is no news.
+    const isQuiet =
+      isGuest && event.type === "configured" && JSON.stringify(event.controls) === controls;
+    if (event.type === "configured") controls = JSON.stringify(event.controls);
     if (call) call.events.push(...consulted, event);
-    else [...consulted, event].forEach(add);
+    else if (!isQuiet) [...consulted, event].forEach(add);
     consulted = [];
 
     if (event.type === "input") steeredAt.clear();
@@ -41,10 +47,12 @@ export function entriesOf(events: readonly RunEvent[]): Entry[] {
       if (decision === "steer") steeredAt.set(event.tool, replySeq);
       else if (isAfterSteer) steeredAt.delete(event.tool);
     }
-    if (event.type !== "reply") continue;
+    if (event.type !== "reply" && event.type !== "proposed") continue;
     replySeq = event.seq;
-    for (const part of event.parts) {
-      if (part.type !== "call") continue;
+    // In another's loop a call begins when it reaches the gate, whatever a reply said.
+    const parts = event.type === "proposed" ? [event.part] : isGuest ? [] : event.parts;
+    for (const part of parts) {
+      if (part.type !== "call" || (isGuest && calls.has(part.id))) continue;
       const key = `${event.seq} ${part.id}`;
       const entry: CallEntry = {
         type: "call",

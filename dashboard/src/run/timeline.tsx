@@ -47,7 +47,8 @@ function noteOn(event: RunEvent): string | undefined {
   switch (event.type) {
     case "configured": {
       const controls = event.controls.flatMap((document) => Object(document).controls).length;
-      return `${event.model}, ${count(event.tools.length - event.hidden.length, "tool")}, ${count(controls, "control")}`;
+      const tools = event.allow ? [] : count(event.tools.length - event.hidden.length, "tool");
+      return [event.model, tools, count(controls, "control")].flat().join(", ");
     }
     case "model_error":
       return `The model failed${event.retryIn ? ", and is tried again" : ""}: ${event.message}`;

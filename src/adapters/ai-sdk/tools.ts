@@ -1,5 +1,6 @@
 import {
   asSchema,
+  type Schema,
   type Tool,
   type ToolApprovalConfiguration,
   type ToolApprovalStatus,
@@ -111,6 +112,7 @@ function withChanges(input: unknown, args: JsonObject): Record<string, unknown> 
 }
 
 function guardedTool(runOf: RunOf, described: GuestTool, tool: Tool): Tool {
+  const schema = asSchema(tool.inputSchema);
   const altered = new Map<string, Delivery>();
   const handOver = (key: string, delivery: Delivery): unknown => {
     if (delivery.status !== "ok") throw new Error(delivery.say());
@@ -132,7 +134,9 @@ function guardedTool(runOf: RunOf, described: GuestTool, tool: Tool): Tool {
     if (admission.type === "over") return handOver(key, admission);
     let value: unknown;
     try {
-      const input = admission.isChanged ? await checkedChange(tool, given, admission.args) : given;
+      const input = admission.isChanged
+        ? await checkedChange(schema, given, admission.args)
+        : given;
       value = await tool.execute?.(input, options);
       if (Object(value)[Symbol.asyncIterator]) {
         const isOpen = !admission.conceal && !run.holdsResults(described);
@@ -152,6 +156,8 @@ function guardedTool(runOf: RunOf, described: GuestTool, tool: Tool): Tool {
   const isGenerator = tool.execute?.constructor.name === "AsyncGeneratorFunction";
   return {
     ...tool,
+    // Otherwise the SDK converts it to JSON Schema again at every step.
+    inputSchema: schema,
     execute: isGenerator
       ? (input, options) => progressOf(execute.bind(null, input, options))
       : execute,
@@ -171,8 +177,8 @@ function guardedTool(runOf: RunOf, described: GuestTool, tool: Tool): Tool {
 }
 
 /** The value is not taken from the schema, which would apply its transforms a second time. */
-async function checkedChange(tool: Tool, given: unknown, args: JsonObject): Promise<unknown> {
-  const checked = await asSchema(tool.inputSchema).validate?.(args);
+async function checkedChange(schema: Schema, given: unknown, args: JsonObject): Promise<unknown> {
+  const checked = await schema.validate?.(args);
   if (checked?.success === false)
     throw new Error(
       `The changed arguments do not fit the tool, so it was not run: ${checked.error.message}`,
