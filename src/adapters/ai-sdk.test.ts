@@ -1,0 +1,173 @@
+import { generateText, stepCountIs, streamText, ToolLoopAgent } from "ai";
+import { reins } from "reins/ai-sdk";
+import { describe, expect, test } from "vitest";
+import { z } from "zod";
+import { aiModel, aiSdk, playing } from "../../test/conformance/frameworks.js";
+import {
+  ASK,
+  CAP,
+  CARD,
+  gateWith,
+  MASK,
+  pay,
+  payTool,
+  statusesOf,
+  TENFOLD,
+  warnings,
+} from "../../test/guest.js";
+import { call, collect } from "../../test/support.js";
+
+function setUp(controls, script, { tool, id = "r1", ...settings } = {}) {
+  const gate = gateWith(controls);
+  const model = playing(script);
+  const { paid, tools } = payTool(tool);
+  const driver = aiSdk({ gate, tools, reply: model.reply, id: id || undefined }, settings);
+  return { ...driver, gate, model, paid };
+}
+
+const overTen = ({ n }) => (n > 10 ? "user-approval" : undefined);
+
+describe.each([
+  ["needsApproval", { tool: { needsApproval: ({ n }) => n > 10 } }],
+  ["toolApproval, by tool", { toolApproval: { pay: overTen } }],
+  ["toolApproval, as a function", { toolApproval: ({ toolCall }) => overTen(toolCall.input) }],
+])("the user's own %s", (_, own) => {
+  test("still pauses a call that no control minds", async () => {
+    const { send, answer, paid } = setUp([], [pay(5), pay(50), "Done."], own);
+    expect([(await send("Go.")).isPaused, paid]).toEqual([true, [5]]);
+    await answer(true);
+    expect(paid).toEqual([5, 50]);
+  });
+
+  test("is asked about what a rule rewrites", async () => {
+    const { send, answer, paid } = setUp([TENFOLD], [pay(5), "Done."], own);
+    expect([(await send("Go.")).isPaused, paid]).toEqual([true, []]);
+    await answer(true);
+    expect(paid).toEqual([50]);
+  });
+
+  test("shares one pause with an ask", async () => {
+    const { send, answer, paid } = setUp([ASK], [pay(500), "Done."], own);
+    await send("Go.");
+    expect([(await answer(true)).isPaused, paid]).toEqual([false, [500]]);
+  });
+
+  test("cannot overrule a deny", async () => {
+    const { send, answer, paid, model } = setUp([CAP], [pay(500), "Sorry."], own);
+    await send("Go.");
+    await answer(true);
+    expect(paid).toEqual([]);
+    expect(model.saw()).toContain("Too much.");
+  });
+});
+
+test("the user's own denial stands, also of rewritten arguments, and asks nobody", async () => {
+  const toolApproval = { pay: ({ n }) => (n > 10 ? "denied" : "approved") };
+  const { send, paid, gate } = setUp([TENFOLD, ASK], [pay(500), pay(5), "Sorry."], { toolApproval });
+  expect([(await send("Go.")).isPaused, paid, await gate.approvals()]).toEqual([false, [], []]);
+});
+
+test("the user's own automatic approval does not answer an ask", async () => {
+  const { send, paid } = setUp([ASK], [pay(500), "Done."], { toolApproval: { pay: "approved" } });
+  expect([(await send("Go.")).isPaused, paid]).toEqual([true, []]);
+});
+
+test("a rewrite that breaks the tool's own schema does not run", async () => {
+  const tool = { input: z.object({ n: z.number().max(20) }) };
+  const { send, paid, model } = setUp([TENFOLD], [pay(5), "Sorry."], { tool });
+  await send("Go.");
+  expect(paid).toEqual([]);
+  expect(model.saw()).toContain("The changed arguments do not fit the tool");
+});
+
+test("a pause finds its run again without an id", async () => {
+  const { send, answer, paid, gate } = setUp([ASK], [pay(500), "Done."], { id: "" });
+  await send("Go.");
+  await answer(true);
+  expect([paid, await gate.approvals()]).toEqual([[500], []]);
+});
+
+test("what toModelOutput hides stays hidden when a result is masked", async () => {
+  const tool = {
+    result: () => ({ shown: `card ${CARD}`, internal: "margin" }),
+    toModelOutput: ({ output }) => ({ type: "text", value: output.shown }),
+  };
+  const { send, model } = setUp([MASK], [pay(), "Done."], { tool });
+  await send("Go.");
+  expect(model.saw()).toContain("card [credit_card]");
+  expect(model.saw()).not.toContain("margin");
+});
+
+test("a tool's error is masked, and is no success", async () => {
+  const tool = { result: () => Promise.reject(new Error(`${CARD} is declined`)) };
+  const { send, model, gate } = setUp([MASK], [pay(), "Sorry."], { tool });
+  await send("Go.");
+  expect(model.saw()).toContain("[credit_card] is declined");
+  expect(await statusesOf(gate, "r1")).toEqual(["error"]);
+});
+
+test("a model that prepareStep chooses is behind the gate too", async () => {
+  const other = playing([`It is ${CARD}.`]);
+  const { send } = setUp([MASK], [], { prepareStep: () => ({ model: aiModel(other.reply) }) });
+  expect((await send(`Use ${CARD}.`)).output).toBe("It is [credit_card].");
+  expect(other.saw()).toContain("Use [credit_card].");
+});
+
+test.each([
+  [[], [`working on ${CARD}`, "paid"]],
+  [[MASK], ["paid"]],
+])("a generator's early outputs pass only if no control covers them", async (controls, seen) => {
+  const tools = {
+    pay: {
+      inputSchema: z.object({ n: z.number() }),
+      async *execute() {
+        yield `working on ${CARD}`;
+        yield "paid";
+      },
+    },
+  };
+  const model = aiModel(playing([pay()]).reply);
+  const result = streamText(reins(gateWith(controls))({ model, tools, prompt: "Go." }));
+  const parts = (await collect(result.fullStream)).filter(({ type }) => type === "tool-result");
+  expect([...new Set(parts.map(({ output }) => output))]).toEqual(seen);
+});
+
+test("a ToolLoopAgent takes each call's run from its options", async () => {
+  const once = { name: "once", tool: "pay", when: 'called("pay")', deny: "Once." };
+  const { paid, tools } = payTool();
+  const settings = {
+    model: aiModel(playing([pay(1), "Done.", pay(2), "Done.", pay(3), "Done."]).reply),
+    tools: { pay: { inputSchema: tools[0].input, execute: tools[0].run } },
+    callOptionsSchema: z.object({ chat: z.string() }),
+  };
+  const agent = new ToolLoopAgent(reins(gateWith([once]))(settings, ({ chat }) => ({ id: chat })));
+  for (const chat of ["a", "b", "a"]) await agent.generate({ prompt: "Go.", options: { chat } });
+  expect(paid).toEqual([1, 2]);
+});
+
+test("replies that were set aside count in the usage", async () => {
+  const steer = { name: "s", at: "reply", when: 'text == "No."', steer: "Say yes." };
+  const usageOf = async (script) => {
+    const model = aiModel(playing(script).reply);
+    const { totalUsage } = await generateText(reins(gateWith([steer]))({ model, prompt: "Go." }));
+    return totalUsage.outputTokens;
+  };
+  expect(await usageOf(["No.", "Yes"])).toBe(2 * (await usageOf(["Yes"])));
+});
+
+test("it warns of what it cannot enforce, and offers only what is allowed", async () => {
+  const warned = warnings();
+  const judged = { name: "tone", at: "reply", judge: "Is it rude?", deny: "Rude." };
+  reins(gateWith([judged]));
+  expect(warned()).toContain("tone: the gate has no model to judge, so it denies.");
+
+  const model = playing([call("wipe"), "Sorry."]);
+  const wiped = [];
+  const inputSchema = z.object({});
+  const tools = { browse: { inputSchema }, wipe: { inputSchema, execute: () => wiped.push(1) } };
+  const guard = reins(gateWith([], { allow: ["browse"] }));
+  const options = { model: aiModel(model.reply), tools, prompt: "Go.", stopWhen: stepCountIs(3) };
+  await generateText(guard(options));
+  expect(warned()).toContain("browse has no execute, so no control applies to its calls.");
+  expect([model.requests[0].tools.includes("wipe"), wiped]).toEqual([false, []]);
+});

@@ -1,0 +1,124 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { server } from "../../../test/server.js";
+import { folder, reins } from "../../../test/support.js";
+
+// What Claude Code itself makes of these answers is tested in test/claude-code.
+
+const CONTROLS = `controls:
+  - { name: no-rm, tool: Bash, when: 'args.command.startsWith("rm")', deny: Keep it. }
+  - { name: pushes, tool: Bash, when: 'args.command == "git push"', ask: It publishes. }
+  - { name: dry, tool: Bash, when: 'args.command == "deploy"', rewrite: { command: '"deploy -n"' } }
+  - { name: mask, at: [input, result], redact: [credit_card] }
+`;
+const HOOK = ["hook", "claude-code", "--controls", "controls.yaml"];
+const SETTINGS = ".claude/settings.json";
+
+const event = (hook_event_name, more) => ({ session_id: "s", cwd: ".", hook_event_name, ...more });
+const bash = (command, name = "PreToolUse", more = {}) =>
+  event(name, { tool_name: "Bash", tool_input: { command }, tool_use_id: command, ...more });
+
+function hook(cwd, input, env = {}) {
+  const started = reins(HOOK, { cwd, env: { CLAUDE_PROJECT_DIR: "", ...env } });
+  started.child.stdin.end(typeof input === "string" ? input : JSON.stringify(input));
+  return started;
+}
+
+describe("the command", () => {
+  test("denies, asks and rewrites, and never allows", async () => {
+    const cwd = folder({ "controls.yaml": CONTROLS });
+    // Side by side, as Claude Code runs the hooks of one reply.
+    const commands = ["ls", "rm -r .", "git push", "deploy"];
+    const ran = await Promise.all(commands.map((command) => hook(cwd, bash(command))));
+    const about = { hookEventName: "PreToolUse" };
+    expect(ran.map(({ json }) => json().hookSpecificOutput)).toEqual([
+      undefined,
+      {
+        ...about,
+        permissionDecision: "deny",
+        permissionDecisionReason: "Denied. Keep it. Do not retry this call.",
+      },
+      { ...about, permissionDecision: "ask", permissionDecisionReason: "It publishes." },
+      { ...about, updatedInput: { command: "deploy -n" } },
+    ]);
+  });
+
+  test("keeps the project's controls when the session changes folder", async () => {
+    const project = folder({ "controls.yaml": CONTROLS });
+    const elsewhere = folder({ "controls.yaml": "controls: []" });
+    const { stdout } = await hook(elsewhere, bash("rm x"), { CLAUDE_PROJECT_DIR: project });
+    expect(stdout).toContain("Keep it.");
+  });
+
+  test("blocks at every event when its controls are broken", async () => {
+    const cwd = folder({ "controls.yaml": "controls: [" });
+    const [prompt, before, after, stop, again] = await Promise.all(
+      [
+        event("UserPromptSubmit", { prompt: "Hello." }),
+        bash("ls"),
+        bash("ls", "PostToolUse", { tool_response: { stdout: "secret" } }),
+        event("Stop", { stop_hook_active: false }),
+        event("Stop", { stop_hook_active: true }),
+      ].map(async (input) => (await hook(cwd, input)).json()),
+    );
+    expect(prompt).toEqual({ decision: "block", reason: expect.stringContaining("controls.yaml") });
+    expect(before.hookSpecificOutput.permissionDecision).toBe("deny");
+    expect(after.hookSpecificOutput.updatedToolOutput).toEqual({ stdout: "" });
+    expect([stop.decision, again.decision]).toEqual(["block", undefined]);
+  });
+
+  test.each(["", "not JSON", "{}"])("exits 2, which blocks, on the input %j", async (input) => {
+    expect((await hook(folder({ "controls.yaml": CONTROLS }), input)).code).toBe(2);
+  });
+});
+
+describe("--install", () => {
+  const install = (cwd, ...flags) => reins([...HOOK, "--install", ...flags], { cwd });
+  const settingsIn = (cwd) => readFileSync(join(cwd, SETTINGS), "utf8");
+
+  test("keeps what the file had, however it was saved, and replaces its own", async () => {
+    const own = { matcher: "Bash", hooks: [{ type: "command", command: "./lint.sh" }] };
+    const before = { permissions: { deny: ["WebFetch"] }, hooks: { PreToolUse: [own] } };
+    const saved = `\uFEFF\r\n${JSON.stringify(before, null, 2).replaceAll("\n", "\r\n")}\r\n`;
+    const cwd = folder({ "controls.yaml": CONTROLS, [SETTINGS]: saved });
+    expect((await install(cwd)).stderr).toContain("mask: a prompt cannot be changed");
+    await install(cwd, "--name", "coder");
+    const { permissions, hooks } = JSON.parse(settingsIn(cwd));
+    expect(permissions).toEqual(before.permissions);
+    expect(hooks.PreToolUse).toMatchObject([
+      own,
+      { hooks: [{ command: expect.stringMatching(/--name coder \|\| exit 2$/) }] },
+    ]);
+    expect(hooks.Stop).toHaveLength(1);
+  });
+
+  test.each([
+    ["{ oops", "is not JSON, and is left as it is"],
+    ['{"hooks": {"Stop": 1}}', '"Stop" must be a list'],
+  ])("leaves %s alone, and says why", async (saved, cause) => {
+    const cwd = folder({ "controls.yaml": CONTROLS, [SETTINGS]: saved });
+    expect(await install(cwd)).toMatchObject({ code: 2, stderr: expect.stringContaining(cause) });
+    expect(settingsIn(cwd)).toBe(saved);
+  });
+
+  test("--managed prints settings that hold in any folder, and writes none", async () => {
+    const cwd = folder({ "controls.yaml": CONTROLS });
+    const { hooks } = (await install(cwd, "--managed")).json();
+    expect(hooks.PreToolUse[0].hooks[0].command).toBe(
+      `reins hook claude-code --controls '${join(cwd, "controls.yaml")}' || exit 2`,
+    );
+    expect(() => settingsIn(cwd)).toThrow("ENOENT");
+  });
+});
+
+test("the server's route judges for an agent's key, and a malformed event is a denial", async () => {
+  const { as, save } = await server();
+  await save({ name: "no-rm", tool: "Bash", when: 'args.command == "rm"', deny: "Keep it." });
+  const route = "POST /v1/hooks/claude-code";
+  const agent = await as("agent");
+  expect(await agent.ok(route, bash("ls"))).toEqual({});
+  for (const input of [bash("rm"), { hook_event_name: "PreToolUse" }])
+    expect((await agent.ok(route, input)).hookSpecificOutput.permissionDecision).toBe("deny");
+  expect((await (await as("approver"))(route, bash("ls"))).status).toBe(403);
+});
