@@ -13,4 +13,5 @@ const agent = new Agent({
   printer: false,
 });
 
-console.log(`${await agent.invoke(task)}`);
+// Strands sets no limit of its own, and the loop is still its to bound.
+console.log(`${await agent.invoke(task, { limits: { turns: 8 } })}`);
