@@ -6,12 +6,11 @@ export const CONTROLS = fileURLToPath(new URL("adapters.yaml", import.meta.url))
 const { name, description, input } = TOOL;
 const TASK = "Fill the order.";
 
-/** Each framework on the workload, with its adapter if `isGated`. A gate outlives its runs, as in a server. */
-export function frameworks(isGated) {
+/** Each framework on the workload, with its adapter if there are `options`. A gate outlives its runs, as in a server. */
+export function frameworks(options) {
   const adapters = {};
   const contest = (framework, prepare) => async (steps) => {
-    const options = { controls: CONTROLS, store: ":memory:" };
-    if (isGated) adapters[framework] ??= (await import(`reins/${framework}`)).reins(options);
+    if (options) adapters[framework] ??= (await import(`reins/${framework}`)).reins(options);
     const work = workload(steps);
     const reply = () => {
       const call = work.next();

@@ -4,9 +4,11 @@ import { cpus } from "node:os";
 import { fileURLToPath } from "node:url";
 import { TEXTS } from "./policies.mjs";
 import { race } from "./race.mjs";
-import { ratio, table, whole } from "./report.mjs";
+import { median, ratio, table, whole } from "./report.mjs";
 
 const perStep = (result, steps) => (result[steps].ms * 1000) / steps;
+
+const FRAMEWORK_ROUNDS = { "ai-sdk": 61, strands: 9, "openai-agents": 9, langchain: 17 };
 
 const TABLES = {
   async memory() {
@@ -128,22 +130,28 @@ const TABLES = {
   },
 
   async adapters() {
+    const contestants = ["bare", "gated", "ruled"];
     const rows = [];
-    for (const name of ["ai-sdk", "strands", "openai-agents", "langchain"]) {
-      const rounds = name === "ai-sdk" ? { warmUps: 15, rounds: 61 } : { warmUps: 2, rounds: 9 };
-      const { bare, gated } = await race(name, {
-        contestants: ["bare", "gated"],
-        sizes: [200],
-        ...rounds,
-      });
-      rows.push([name, perStep(bare, 200), perStep(gated, 200)]);
+    for (const [name, rounds] of Object.entries(FRAMEWORK_ROUNDS)) {
+      // Two processes that do the same work can differ by 8%, so each heat has new ones.
+      const heats = [];
+      for (let heat = 0; heat < 5; heat++) {
+        const found = await race(name, { contestants, sizes: [200], warmUps: rounds, rounds });
+        const [bare, ...others] = contestants.map((lane) => perStep(found[lane], 200));
+        heats.push([bare, ...others.map((time) => time / bare)]);
+      }
+      rows.push([name, ...contestants.map((_, at) => median(heats.map((heat) => heat[at])))]);
     }
     table(
-      "Adapters, in memory, µs a step at 200 steps",
-      ["", "Alone", "With Reins"],
-      rows.map(([name, ...times]) => [name, ...times.map(whole)]),
+      "Adapters, in memory, at 200 steps",
+      ["", "Alone, µs a step", "With Reins, times that", "And three controls"],
+      rows.map(([name, bare, ...ratios]) => [
+        name,
+        whole(bare),
+        ...ratios.map((n) => n.toFixed(2)),
+      ]),
     );
-    for (const [name, bare, gated] of rows) ratio(name, gated / bare, { most: 1.25 });
+    for (const [name, , gated] of rows) ratio(name, gated, { most: 1.25 });
   },
 
   hook: async () => (await import("./hook.mjs")).default(),

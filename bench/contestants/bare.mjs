@@ -1,3 +1,3 @@
 import { frameworks } from "../frameworks.mjs";
 
-export default frameworks(false);
+export default frameworks();

@@ -63,7 +63,9 @@ describe.each([
 
 test("the user's own denial stands, also of rewritten arguments, and asks nobody", async () => {
   const toolApproval = { pay: ({ n }) => (n > 10 ? "denied" : "approved") };
-  const { send, paid, gate } = setUp([TENFOLD, ASK], [pay(500), pay(5), "Sorry."], { toolApproval });
+  const { send, paid, gate } = setUp([TENFOLD, ASK], [pay(500), pay(5), "Sorry."], {
+    toolApproval,
+  });
   expect([(await send("Go.")).isPaused, paid, await gate.approvals()]).toEqual([false, [], []]);
 });
 

@@ -76,10 +76,11 @@ async function callModel(
   handler: (request: ModelRequest) => Promise<ModelResponse>,
 ): Promise<AIMessage> {
   const messages = await guarded(run, given.messages, FORM);
-  const request = { ...given, ...offered(guests, given) };
+  const request = { ...given, ...offered(guests, given), messages };
   // LangGraph streams a model's tokens by itself, unless it has this tag.
   if (run.holdsReplies) request.model = Object(given.model).withConfig({ tags: ["nostream"] });
   const { response, text, wasted } = await run.converse((retries) => {
+    if (retries.length === 0) return handler(request);
     const exchanges = retries.flatMap((retry) => [
       new AIMessage(retry.text),
       new HumanMessage(retry.guidance),

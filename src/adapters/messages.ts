@@ -36,8 +36,10 @@ export async function guarded<Message>(
 
 /** The text among a message's parts, which most frameworks write as `{ type, text }`. */
 export function textIn(parts: readonly object[], type: string, joint = "\n"): string | undefined {
-  const texts = parts.filter((part) => Object(part).type === type).map((part) => Object(part).text);
-  return texts.length === 0 ? undefined : texts.join(joint);
+  let text: string | undefined;
+  for (const part of parts as readonly { type?: string; text?: string }[])
+    if (part.type === type) text = (text === undefined ? "" : text + joint) + (part.text ?? "");
+  return text;
 }
 
 /** `parts` with `replacement` where the first that `isReplaced` was, and none of the others. */

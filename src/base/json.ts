@@ -14,7 +14,18 @@ export function toJson(value: unknown): Json {
 }
 
 export function toJsonText(value: unknown): string {
-  return JSON.stringify(value, keepContents) ?? "null";
+  // A replacer costs a call for each value, and most arguments and results have no need of one.
+  return JSON.stringify(value, isFlat(value) ? undefined : keepContents) ?? "null";
+}
+
+function isFlat(value: unknown): boolean {
+  return Object(value).constructor === Object
+    ? Object.values(value ?? {}).every(isScalar)
+    : isScalar(value);
+}
+
+function isScalar(value: unknown): boolean {
+  return typeof value === "object" ? value === null : typeof value !== "bigint";
 }
 
 /** JSON.stringify alone throws on a bigint and turns the others into `{}`. */

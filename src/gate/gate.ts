@@ -69,13 +69,11 @@ export class Gate {
     this.settings = settings;
   }
 
-  async call(proposal: Proposal, facts: Facts): Promise<Judgement> {
-    try {
-      return await this.#call(proposal, facts);
-    } catch (error) {
+  call(proposal: Proposal, facts: Facts): Promise<Judgement> {
+    return this.#call(proposal, facts).catch((error: unknown) => {
       const message = `The call could not be checked: ${maskSecrets(messageOf(error))}`;
       return { verdict: refusal("deny", "error", message) };
-    }
+    });
   }
 
   async #call(proposal: Proposal, facts: Facts): Promise<Judgement> {

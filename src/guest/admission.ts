@@ -1,5 +1,5 @@
 import { messageOf, ReinsError } from "../base/errors.js";
-import { canonical, type JsonObject, toJson, toJsonText, tryParse } from "../base/json.js";
+import { canonical, clone, type JsonObject, toJson, toJsonText, tryParse } from "../base/json.js";
 import { sentence } from "../base/words.js";
 import { describeWait } from "../context/observations.js";
 import { pauseOf } from "../controls/served.js";
@@ -16,7 +16,7 @@ import { settle } from "../run/recover.js";
 import type { Gated } from "../run/run.js";
 import { raiseDoubt, requestApproval } from "../run/waiting.js";
 import { conclude } from "../run/wind-up.js";
-import { skip, takeAnswer } from "./answers.js";
+import { askedUnder, skip, takeAnswer } from "./answers.js";
 import { type Delivery, deliveryOf } from "./delivery.js";
 import type { Seat } from "./seat.js";
 import type { GuestTool } from "./tools.js";
@@ -29,6 +29,8 @@ export interface GuestCall {
   key?: string;
   /** The loop puts an `ask` with no `by` to its own user, and runs the call only on a yes. */
   promptsUser?: boolean;
+  /** If it has paused the loop before, it is held again, whatever has been answered since. */
+  pausesAgain?: boolean;
   /** Another process will report its result. */
   endsElsewhere?: boolean;
   /** No model call that Reins saw led to it. */
@@ -80,6 +82,8 @@ export class Applicant {
   /** Takes the call as far as it can go now. With `isLate`, it waits for no other call. */
   async advance(run: Gated, isLate: boolean): Promise<Admission | typeof NOT_YET> {
     const { underWay } = this.#seat;
+    const item = this.#given.pausesAgain && askedUnder(run.state, `${this.#given.key}`);
+    if (item) return { type: "waiting", item, words: describeWait(item) };
     for (;;) {
       const found = await this.#standing(run);
       if ("type" in found) return found;
@@ -94,7 +98,8 @@ export class Applicant {
         continue;
       }
       const provisional = run.state.history.provisionalAnswers;
-      const [judgement, now] = await this.#judge(run, call);
+      const now = Date.now();
+      const judgement = await this.#judge(run, call, now);
       // A rule looked at a call that has yet to end, as frameworks run a reply's calls side by side.
       if (underWay.size > 0 && run.state.history.provisionalAnswers > provisional) {
         if (!isLate) return NOT_YET;
@@ -118,13 +123,14 @@ export class Applicant {
     const part = await this.#part(run);
     const known = recognise(run.state, part);
     if (!known) {
-      const [{ verdict }] = await this.#judge(run, { part, attempts: 0 });
+      const { verdict } = await this.#judge(run, { part, attempts: 0 }, Date.now());
       if (verdict.decision !== "ask") return rewrittenBy(verdict);
     }
     const found = await this.#standing(run);
     if ("type" in found) return found.type === "waiting" ? { hold: found } : {};
     if (found.call.intent) return {};
-    const [judgement, now] = await this.#judge(run, found.call);
+    const now = Date.now();
+    const judgement = await this.#judge(run, found.call, now);
     if (judgement.verdict.decision !== "ask") return rewrittenBy(judgement.verdict);
     await this.#act(run, found.call, judgement, now);
     return { hold: await hold(run, found.call) };
@@ -135,7 +141,9 @@ export class Applicant {
     const barrier = this.#seat.barrier(run);
     const id = this.#call?.part.id;
     const call =
-      run.state.calls.find(({ part }) => part.id === id) ?? this.#call ?? (await this.#enter(run));
+      run.state.calls.find(({ part }) => part.id === id) ??
+      this.#call ??
+      enter(run, await this.#part(run));
     this.#call = call;
     if (call.waiting) await takeAnswer(run, call.waiting);
     if (call.settlement) await settle(run, call);
@@ -146,16 +154,6 @@ export class Applicant {
     }
     if (call.end) return deliveryOf(call, call.end);
     return call.waiting ? hold(run, call) : { call };
-  }
-
-  async #enter(run: Gated): Promise<Call> {
-    const { journal, state } = run;
-    const part = await this.#part(run);
-    const known = recognise(state, part);
-    if (!known) journal.add({ type: "proposed", part });
-    else if (known.part.wireId !== part.wireId)
-      journal.add({ type: "proposed", part: { ...known.part, wireId: part.wireId } });
-    return known ?? state.call(part.id);
   }
 
   async #part({ state, plan, equipment }: Gated): Promise<CallPart> {
@@ -173,10 +171,9 @@ export class Applicant {
     return { ...part, input: masked.value, masks: masked.matches };
   }
 
-  async #judge({ state, equipment }: Gated, call: Call): Promise<[Judgement, now: number]> {
-    const now = Date.now();
+  #judge({ state, equipment }: Gated, call: Call, now: number): Promise<Judgement> {
     const proposal = { ...proposalOf(call), promptsUser: this.#given.promptsUser };
-    return [await equipment.gate.call(proposal, state.facts(now, { call: call.part.id })), now];
+    return equipment.gate.call(proposal, state.facts(now, { call: call.part.id }));
   }
 
   /** Journals a judgement. Gives nothing if the call did not start. */
@@ -214,6 +211,14 @@ export class Applicant {
     if (!this.#given.endsElsewhere) this.#seat.underWay.add(call.part.id);
     return clearance(run.state, call, intended.intent, cleared, revealed);
   }
+}
+
+function enter({ journal, state }: Gated, part: CallPart): Call {
+  const known = recognise(state, part);
+  if (!known) journal.add({ type: "proposed", part });
+  else if (known.part.wireId !== part.wireId)
+    journal.add({ type: "proposed", part: { ...known.part, wireId: part.wireId } });
+  return known ?? state.call(part.id);
 }
 
 function rewrittenBy({ changes, args }: Verdict): { args?: JsonObject } {
@@ -262,7 +267,7 @@ function clearance(
     type: "cleared",
     id: part.id,
     // A copy, so that a tool cannot change what later controls see.
-    args: toJson(revealed ? revealed.value : (intent.input ?? intent.args)) as JsonObject,
+    args: revealed ? (toJson(revealed.value) as JsonObject) : clone(intent.input ?? intent.args),
     value: (revealed ?? cleared)?.value,
     isChanged: Boolean(changes || restart?.isEdited || part.masks?.some(({ shadow }) => !shadow)),
     idempotencyKey: idempotencyKey(state, part.id),

@@ -18,14 +18,11 @@ export interface Delivery {
 }
 
 export function deliveryOf(call: Call, end: CallEnd, also?: Json): Delivery {
-  const shown = end.type === "result" ? end.shown : undefined;
   return {
     type: "over",
     status: statusOf(end),
     isAltered: isAltered(call, end),
-    get value() {
-      return shown?.value;
-    },
+    value: end.type === "result" ? end.shown?.value : undefined,
     also,
     say: (standIn) => observe(call, end, standIn).value,
   };

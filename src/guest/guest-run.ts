@@ -16,7 +16,7 @@ import {
   type Hold,
   NOT_YET,
 } from "./admission.js";
-import { answerIn, askedUnder, isAnswered, type PauseAnswer, takePauseAnswer } from "./answers.js";
+import { answerIn, isAnswered, type PauseAnswer, takePauseAnswer } from "./answers.js";
 import { type Delivery, inWords } from "./delivery.js";
 import type { Caller } from "./plan.js";
 import { type Report, takeReport } from "./report.js";
@@ -178,13 +178,9 @@ export class GuestRun {
     call: GuestCall & { key: string },
     pause: (item: WaitingItem) => unknown,
   ): Promise<Admission> {
-    let item = await this.#visit(({ state }) => askedUnder(state, call.key));
-    if (!item) {
-      const admission = await this.admit(call);
-      if (admission.type !== "waiting" || admission.item.kind !== "approval") return admission;
-      item = admission.item;
-    }
-    const answer = answerIn(pause(item));
+    const admission = await this.admit({ ...call, pausesAgain: true });
+    if (admission.type !== "waiting" || admission.item.kind !== "approval") return admission;
+    const answer = answerIn(pause(admission.item));
     if (answer) await this.answer(call.key, answer);
     return this.admit(call);
   }

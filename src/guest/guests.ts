@@ -19,6 +19,7 @@ export class Guests {
   /** The least recently used is first. */
   readonly #seats = new Map<string, Seat>();
   readonly #warned = new Set<string>();
+  #latest: Seat | undefined;
   #surveyed: ControlSet | undefined;
 
   constructor(plan: GuestPlan, loop: string, gaps: readonly Gap[] = []) {
@@ -27,15 +28,20 @@ export class Guests {
     this.#gaps = gaps;
   }
 
-  run({ id = newRunId(), ...caller }: Omit<Caller, "loop"> & { id?: string }): GuestRun {
+  run({ id = newRunId(), actor, context }: Omit<Caller, "loop"> & { id?: string }): GuestRun {
+    if (this.#latest?.id !== id) this.#latest = this.#seatFor(id);
+    return new GuestRun(this.#latest, { loop: this.loop, actor, context });
+  }
+
+  #seatFor(id: string): Seat {
     const seat = this.#seats.get(id) ?? new Seat(this.plan, id);
     this.#seats.delete(id);
-    this.#seats.set(id, seat);
     for (const [oldest, { underWay }] of this.#seats) {
-      if (this.#seats.size <= MOST_SEATS) break;
+      if (this.#seats.size < MOST_SEATS) break;
       if (underWay.size === 0) this.#seats.delete(oldest);
     }
-    return new GuestRun(seat, { ...caller, loop: this.loop });
+    this.#seats.set(id, seat);
+    return seat;
   }
 
   /** The run that paused for one of these calls, for a framework that keeps no id across a pause. */

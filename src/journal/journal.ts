@@ -99,14 +99,15 @@ export class Journal {
     this.#addPreamble();
     const [entries, blobs] = [this.#entries.length, this.#blobs.length];
     const events = bodies.map(([body, at]) => this.#stage(body, at));
-    const receipt = await this.#append(debits);
+    const receipt = this.#fenced(await this.store.append(this.#batch(debits)));
     if (receipt === "overdrawn") {
       this.#entries.length = entries;
       this.#blobs.length = blobs;
       return false;
     }
     for (const event of events) this.#apply(event);
-    await this.#committed(receipt);
+    this.#committed();
+    await this.#notice(receipt);
     return true;
   }
 
@@ -116,12 +117,8 @@ export class Journal {
 
   #stage(body: EventBody, at: number): RunEvent {
     const last = this.#entries.at(-1);
-    const event: RunEvent = {
-      v: EVENT_VERSION,
-      seq: (last?.seq ?? this.state.length) + 1,
-      at,
-      ...body,
-    };
+    const seq = (last?.seq ?? this.state.length) + 1;
+    const event: RunEvent = Object.assign({ v: EVENT_VERSION, seq, at } as const, body);
     const text = encode(event, this.#blobs);
     const hash = link(this.state.id, last?.hash ?? this.#committedHead, text);
     this.#entries.push({ seq: event.seq, body: text, hash });
@@ -139,12 +136,15 @@ export class Journal {
 
   /** Throws if the store fails or the run has a new owner. The journal is then of no further use. */
   async commit(): Promise<void> {
-    if (this.#entries.length > 0) await this.#committed((await this.#append()) as Receipt);
+    if (this.#entries.length === 0) return;
+    const receipt = this.#fenced(await this.store.append(this.#batch())) as Receipt;
+    this.#committed();
+    if (receipt.inboxLength > this.#inboxLength) await this.#notice(receipt);
   }
 
-  async #append(debits?: Debit[]): Promise<Receipt | "overdrawn"> {
+  #batch(debits?: Debit[]): Batch {
     const { state } = this;
-    const receipt = await this.store.append({
+    return {
       runId: state.id,
       epoch: this.#epoch,
       head: this.#committedHead,
@@ -158,17 +158,16 @@ export class Journal {
       steps: state.steps,
       waiting: JSON.stringify(state.waiting),
       inboxRead: this.#inboxLength - this.mail.length,
-    });
-    if (!receipt) {
-      throw new ReinsError(
-        "busy",
-        `Another process took over run "${state.id}" after its lease ran out.`,
-      );
-    }
-    return receipt;
+    };
   }
 
-  async #committed(receipt: Receipt): Promise<void> {
+  #fenced<T>(receipt: T | undefined): T {
+    if (receipt) return receipt;
+    const cause = `Another process took over run "${this.state.id}" after its lease ran out.`;
+    throw new ReinsError("busy", cause);
+  }
+
+  #committed(): void {
     const events = this.#events;
     this.#committedHead = (this.#entries.at(-1) as Entry).hash;
     this.#refunds = [];
@@ -176,7 +175,6 @@ export class Journal {
     this.#entries = [];
     this.#blobs = [];
     for (const event of events) this.#listener.onEvent?.(event);
-    if (receipt.inboxLength > this.#inboxLength) await this.#notice(receipt);
   }
 
   /** Posts to the run's own inbox, where this owner may race with others to the same key. */

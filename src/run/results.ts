@@ -62,7 +62,7 @@ export async function inspect(
     const value: Json = JSON.parse(text);
     if (isDeeperThan(value, DEEPEST_RESULT))
       return unusable(`nests over ${DEEPEST_RESULT} levels deep`);
-    const broken = await tool?.output?.(given, value);
+    const broken = tool?.output && (await tool.output(given, value));
     if (broken) return unusable(`breaks the tool's output schema: ${broken.complaint}`, value);
     return { status: "ok", value };
   } catch (error) {

@@ -39,7 +39,6 @@ export async function screenReply(
   facts: Facts,
 ): Promise<{ parts: Part[]; matches: Match[] }> {
   const { controls } = equipment.gate.settings;
-  if (!controls.redacts) return { parts: given, matches: [] };
   const asReply = (text: string): Promise<Masked<string>> =>
     mask(controls, { at: "reply", text }, text, facts);
   const parts: Part[] = [];

@@ -20,13 +20,16 @@ export async function judgeReply(
   { usage, estimate, flaw }: Pick<EventOf<"reply">, "usage" | "estimate" | "flaw">,
 ): Promise<void> {
   const { state } = run;
+  const { gate } = run.equipment;
   const step = state.steps + 1;
   const now = Date.now();
-  const { parts, matches } = await screenReply(run, minted, state.facts(now, { reply: minted }));
+  const { parts, matches } = gate.settings.controls.redacts
+    ? await screenReply(run, minted, state.facts(now, { reply: minted }))
+    : { parts: minted, matches: [] };
   const facts = state.facts(now, { reply: parts });
   const verdict = flaw
     ? undefined
-    : forEvent(await run.equipment.gate.text("reply", textOf(parts), facts, matches));
+    : forEvent(await gate.text("reply", textOf(parts), facts, matches));
   run.journal.add({ type: "reply", step, parts, usage, estimate, flaw, verdict }, now);
 }
 

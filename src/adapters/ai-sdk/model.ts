@@ -32,8 +32,7 @@ const FORM: MessageForm<Message> = {
 };
 
 export function guardedModel(guests: Guests, runOf: () => Promise<GuestRun>, model: Model): Model {
-  const requester = async (run: GuestRun, given: Request) => {
-    const prompt = await guarded(run, given.prompt, FORM);
+  const requester = (given: Request, prompt: Message[]) => {
     const tools = given.tools && guests.offer(given.tools);
     return (retries: readonly Retry[]): Request => ({
       ...given,
@@ -48,7 +47,7 @@ export function guardedModel(guests: Guests, runOf: () => Promise<GuestRun>, mod
     supportedUrls: model.supportedUrls,
     async doGenerate(given) {
       const run = await runOf();
-      const request = await requester(run, given);
+      const request = requester(given, await guarded(run, given.prompt, FORM));
       const exchange = await run.converse((retries) => model.doGenerate(request(retries)), replyIn);
       const { response, text } = exchange;
       const usage = withWaste(response.usage, exchange);
@@ -63,7 +62,7 @@ export function guardedModel(guests: Guests, runOf: () => Promise<GuestRun>, mod
     },
     async doStream(given) {
       const run = await runOf();
-      const request = await requester(run, given);
+      const request = requester(given, await guarded(run, given.prompt, FORM));
       const first = await model.doStream(request([]));
       const again = async (retries: readonly Retry[]) =>
         (await model.doStream(request(retries))).stream;

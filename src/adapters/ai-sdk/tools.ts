@@ -161,17 +161,15 @@ function guardedTool(runOf: RunOf, described: GuestTool, tool: Tool): Tool {
     execute: isGenerator
       ? (input, options) => progressOf(execute.bind(null, input, options))
       : execute,
-    async toModelOutput(options) {
+    toModelOutput(options) {
       const { output, toolCallId } = options;
       const delivery = altered.get(toolCallId);
-      const shown = await tool.toModelOutput?.(options);
-      if (delivery) return withNotes(shown, delivery);
-      return (
-        shown ??
-        (typeof output === "string"
-          ? { type: "text", value: output }
-          : { type: "json", value: toJson(output) })
-      );
+      const own = tool.toModelOutput?.(options);
+      if (delivery) return Promise.resolve(own).then((shown) => withNotes(shown, delivery));
+      if (own) return own;
+      return typeof output === "string"
+        ? { type: "text", value: output }
+        : { type: "json", value: toJson(output) };
     },
   } as Tool;
 }

@@ -1,0 +1,3 @@
+import { CONTROLS, frameworks } from "../frameworks.mjs";
+
+export default frameworks({ store: ":memory:", controls: CONTROLS });
