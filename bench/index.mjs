@@ -1,4 +1,4 @@
-// npm run bench [-- memory sqlite resume decisions history detection adapters hook postgres push evaluation pages]
+// npm run bench [-- NAME...], with the names in TABLES
 import { spawnSync } from "node:child_process";
 import { cpus } from "node:os";
 import { fileURLToPath } from "node:url";
@@ -8,7 +8,31 @@ import { median, ratio, table, whole } from "./report.mjs";
 
 const perStep = (result, steps) => (result[steps].ms * 1000) / steps;
 
-const FRAMEWORK_ROUNDS = { "ai-sdk": 61, strands: 9, "openai-agents": 9, langchain: 17 };
+/** A framework alone and with its adapter. The slower it is, the fewer rounds it has time for. */
+const adapter = (name, turns) => async () => {
+  const contestants = ["bare", "gated", "ruled"];
+  // Two processes that do the same work can differ by 8%, so each heat has new ones.
+  const heats = [];
+  for (let heat = 0; heat < 5; heat++) {
+    const found = await race(name, { contestants, sizes: [200], ...turns });
+    const [bare, ...others] = contestants.map((lane) => perStep(found[lane], 200));
+    heats.push([bare, ...others.map((time) => time / bare)]);
+  }
+  const [bare, gated, ruled] = contestants.map((_, at) => median(heats.map((heat) => heat[at])));
+  table(
+    `The ${name} adapter, in memory, at 200 steps`,
+    ["Alone, µs a step", "With Reins, times that", "And three controls", "Each heat, with Reins"],
+    [
+      [
+        whole(bare),
+        gated.toFixed(2),
+        ruled.toFixed(2),
+        heats.map(([, n]) => n.toFixed(2)).join(" "),
+      ],
+    ],
+  );
+  ratio("With Reins to alone", gated, { most: 1.25 });
+};
 
 const TABLES = {
   async memory() {
@@ -129,31 +153,10 @@ const TABLES = {
     ratio("Ten times the text, at worst", worst, { most: 12 });
   },
 
-  async adapters() {
-    const contestants = ["bare", "gated", "ruled"];
-    const rows = [];
-    for (const [name, rounds] of Object.entries(FRAMEWORK_ROUNDS)) {
-      // Two processes that do the same work can differ by 8%, so each heat has new ones.
-      const heats = [];
-      for (let heat = 0; heat < 5; heat++) {
-        const found = await race(name, { contestants, sizes: [200], warmUps: rounds, rounds });
-        const [bare, ...others] = contestants.map((lane) => perStep(found[lane], 200));
-        heats.push([bare, ...others.map((time) => time / bare)]);
-      }
-      rows.push([name, ...contestants.map((_, at) => median(heats.map((heat) => heat[at])))]);
-    }
-    table(
-      "Adapters, in memory, at 200 steps",
-      ["", "Alone, µs a step", "With Reins, times that", "And three controls"],
-      rows.map(([name, bare, ...ratios]) => [
-        name,
-        whole(bare),
-        ...ratios.map((n) => n.toFixed(2)),
-      ]),
-    );
-    for (const [name, , gated] of rows) ratio(name, gated, { most: 1.25 });
-  },
-
+  "ai-sdk": adapter("ai-sdk", { warmUps: 61, rounds: 61 }),
+  strands: adapter("strands", { warmUps: 3, rounds: 3 }),
+  "openai-agents": adapter("openai-agents", { warmUps: 3, rounds: 3 }),
+  langchain: adapter("langchain", { warmUps: 25, rounds: 15 }),
   hook: async () => (await import("./hook.mjs")).default(),
 
   async postgres() {

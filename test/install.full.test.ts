@@ -1,4 +1,5 @@
-import { cpSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
+import { execSync } from "node:child_process";
+import { cpSync, existsSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { folder, ROOT, start } from "./support.js";
@@ -7,6 +8,7 @@ test("the packed package works in an empty folder, and its types resolve", async
   const cwd = folder({
     "package.json": '{"type":"module"}',
     "consumer.ts": readFileSync(join(ROOT, "test/fixtures/consumer.ts")),
+    "hooked.yaml": "controls: [{ name: no-shell, tool: Bash, deny: No shell. }]",
   });
   const succeed = async (command, ...args) => {
     const { code, stdout, stderr } = await start(command, args, { cwd });
@@ -27,6 +29,35 @@ test("the packed package works in an empty folder, and its types resolve", async
   await succeed("npx", "--no", "reins", "init");
   const task = "Give a discount of 50 percent on order A-1001";
   expect(await succeed("npx", "--no", "reins", "run", "agent.yaml", task)).toMatch(/^corrected/m);
+
+  await succeed(
+    "npx",
+    "--no",
+    "reins",
+    "hook",
+    "claude-code",
+    "--install",
+    "--controls",
+    "hooked.yaml",
+  );
+  const { hooks } = JSON.parse(readFileSync(join(cwd, ".claude/settings.json"), "utf8"));
+  const call = { session_id: "s", cwd, tool_name: "Bash", tool_input: {}, tool_use_id: "t" };
+  const answer = execSync(hooks.PreToolUse[0].hooks[0].command, {
+    cwd,
+    input: JSON.stringify({ hook_event_name: "PreToolUse", ...call }),
+    env: { ...process.env, CLAUDE_PROJECT_DIR: cwd },
+  });
+  expect(JSON.parse(answer).hookSpecificOutput.permissionDecision).toBe("deny");
+
+  // The frameworks are optional, so none is installed, and each export must still lead to its files.
+  const installed = join(cwd, "node_modules/reins");
+  const { exports, peerDependencies } = JSON.parse(readFileSync(join(installed, "package.json")));
+  const paths = Object.values(exports).flatMap((entry) =>
+    entry.types ? Object.values(entry) : [],
+  );
+  expect(paths.filter((path) => !existsSync(join(installed, path)))).toEqual([]);
+  const peers = Object.keys(peerDependencies);
+  expect(peers.filter((name) => existsSync(join(cwd, "node_modules", name)))).toEqual([]);
 
   const options = "--strict --module nodenext --target es2023 --types node".split(" ");
   await succeed(join(ROOT, "node_modules/.bin/tsc"), ...options, "consumer.ts");
