@@ -9,7 +9,8 @@ export type Started = { tool: string; args: JsonObject; mcp?: McpName };
 interface Finished {
   started: Started;
   result: Kept;
-  call: PastCall;
+  /** As rules see it. Made when the first of them looks. */
+  call?: PastCall;
   succeeded: boolean;
 }
 
@@ -49,7 +50,7 @@ export class History {
   }
 
   add(started: Started, result: Kept, succeeded: boolean): void {
-    this.#finished.push({ started, result, call: pastCall(started, result), succeeded });
+    this.#finished.push({ started, result, call: undefined, succeeded });
   }
 
   /** In the order in which they ended. */
@@ -91,9 +92,12 @@ export class History {
       groups: new Map(),
     };
     this.#indexes.set(name, index);
-    for (const { started, call, succeeded } of this.#finished.slice(index.size)) {
+    for (const finished of this.#finished.slice(index.size)) {
+      const { started, result, succeeded } = finished;
       if (!isNamed(index.covers, started.tool, started.mcp) || (kind === "succeeded" && !succeeded))
         continue;
+      finished.call ??= pastCall(started, result);
+      const { call } = finished;
       const key = keyOf(call, index);
       const group = index.groups.get(key);
       if (group) group.push(call);

@@ -7,7 +7,7 @@ import type { Applicable, ControlSet } from "../controls/control-set.js";
 import { asResult } from "../controls/history.js";
 import { BUILT_IN_TOOLS } from "../controls/served.js";
 import { type Facts, Situation, type Subject } from "../controls/situation.js";
-import type { McpName } from "../controls/types.js";
+import type { McpName, Stage } from "../controls/types.js";
 import { type Approval, covers } from "./approval.js";
 import { type ArgumentLimits, parseArguments, tooDeep } from "./arguments.js";
 import { Findings } from "./findings.js";
@@ -189,6 +189,13 @@ export class Gate {
     });
     findings.noteMasks(masked.matches);
     return masked.value;
+  }
+
+  /** Whether any control has a say on such a step. Most replies and results meet none. */
+  watches(stage: Stage, tool?: string, mcp?: McpName): boolean {
+    const { controls } = this.settings;
+    const { rewriting, judging } = controls.applicable(stage, tool, mcp);
+    return controls.redacts || rewriting.length + judging.length > 0;
   }
 
   /** `masks` says that the result has been masked already, and by what. */

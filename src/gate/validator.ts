@@ -200,7 +200,19 @@ const OPTIONS: Record<Purpose, Options> = {
 
 const instances = new Map<string, Ajv2019 | Ajv2020>();
 
+/** By their text, since a server often makes its tools afresh for each request. */
+const recent = new Map<string, ValidateFunction>();
+const MOST_RECENT = 1000;
+
 function compile(schema: JsonObject, purpose: Purpose): ValidateFunction {
+  const key = `${purpose} ${JSON.stringify(schema)}`;
+  const validate = recent.get(key) ?? compileAfresh(schema, purpose);
+  if (recent.size >= MOST_RECENT) recent.clear();
+  recent.set(key, validate);
+  return validate;
+}
+
+function compileAfresh(schema: JsonObject, purpose: Purpose): ValidateFunction {
   // An `$async` validator returns a promise, which would pass for true.
   const { $schema, $async, ...rest } = schema;
   // 2019-09 reads draft-07 and adds `unevaluatedProperties`, which closing a schema needs.

@@ -79,6 +79,9 @@ export class GuestRun {
    */
   hear(messages: readonly string[], isLastNew: boolean): Promise<string[] | Ended> {
     this.#seat.beginStep();
+    const heard = messages.map((text) => this.#seat.heard.get(text));
+    if (!isLastNew && heard.every((text) => text !== undefined))
+      return this.#visit<string[] | Ended>((run) => checkpoint(run, this.#seat) ?? heard);
     return this.#visit(async (run) => {
       const shown: string[] = [];
       for (const [index, text] of messages.entries()) {

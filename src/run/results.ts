@@ -73,6 +73,8 @@ export async function inspect(
 async function report(run: Gated, intent: Intent, found: Found): Promise<void> {
   const { call, tool, mcp, args } = intent;
   const { gate } = run.equipment;
+  if (!gate.watches("result", tool, mcp) && gate.settings.controls.failed.length === 0)
+    return run.journal.add({ type: "result", call, tool, ...found });
   const unmasked = found.value;
   let masks: Match[] = [];
   if (gate.settings.controls.redacts) {

@@ -26,10 +26,12 @@ export async function judgeReply(
   const { parts, matches } = gate.settings.controls.redacts
     ? await screenReply(run, minted, state.facts(now, { reply: minted }))
     : { parts: minted, matches: [] };
-  const facts = state.facts(now, { reply: parts });
-  const verdict = flaw
-    ? undefined
-    : forEvent(await gate.text("reply", textOf(parts), facts, matches));
+  const verdict =
+    flaw || !gate.watches("reply")
+      ? undefined
+      : forEvent(
+          await gate.text("reply", textOf(parts), state.facts(now, { reply: parts }), matches),
+        );
   run.journal.add({ type: "reply", step, parts, usage, estimate, flaw, verdict }, now);
 }
 
