@@ -14,6 +14,7 @@ export type { RunStream } from "./agent/stream.js";
 export type { Duration } from "./base/duration.js";
 export { type ErrorCode, type Problem, ReinsError } from "./base/errors.js";
 export type { Json, JsonObject } from "./base/json.js";
+export type { Capacity, ModelRate } from "./capacity/options.js";
 export type {
   Actor,
   Attachment,

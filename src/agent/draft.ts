@@ -2,6 +2,7 @@ import { resolve } from "node:path";
 import { invalid, messageOf } from "../base/errors.js";
 import { canonical } from "../base/json.js";
 import { partOf, type Source } from "../base/source.js";
+import { pacerFor } from "../capacity/lines.js";
 import { ControlSet } from "../controls/control-set.js";
 import { withoutServer } from "../controls/documents.js";
 import { LiveControls, type Load } from "../controls/live.js";
@@ -14,6 +15,7 @@ import { fromLanguageModel } from "../models/language-model.js";
 import { modelNamed } from "../models/names.js";
 import { Connection } from "../remote/connection.js";
 import { RemoteFeed } from "../remote/feed.js";
+import type { PacedModel } from "../run/ask-model.js";
 import { compileDone, type DoneRule } from "../run/done.js";
 import type { Model } from "../run/model.js";
 import type { OffLimits } from "../tools/confinement.js";
@@ -41,7 +43,7 @@ export interface Household {
 
 /** All of an agent but its tools, some of which take time to load. */
 export interface Draft extends Blueprint {
-  model: Model;
+  model: PacedModel;
   controls: LiveControls;
   done: readonly DoneRule[];
   household: Household;
@@ -72,12 +74,20 @@ export function modelOf({
   }
 }
 
+export function paced(
+  model: Model,
+  { baseUrl, capacity }: Partial<Pick<Definition, "baseUrl" | "capacity">>,
+  store: Store | undefined,
+): PacedModel {
+  return { ...model, pacer: pacerFor(model.name, baseUrl, store), rate: capacity?.model ?? {} };
+}
+
 /** Throws for whatever is wrong with the definition, so that no run starts on a bad one. */
 export function draftOf(written: Blueprint, household: Household, parent?: Draft): Draft {
   const { source } = written;
   const lender = written.definition.model === undefined ? parent : undefined;
   const definition = lender ? withModelOf(lender, written) : written.definition;
-  const model = lender?.model ?? household.modelOf(written);
+  const model = lender?.model ?? paced(household.modelOf(written), definition, household.store);
   const { own, protections } = household.offLimits;
   const { local, url } = withoutServer(partOf(source, ["controls"], definition.controls));
   const serverKey = definition.serverKey ?? parent?.definition.serverKey;
@@ -133,6 +143,8 @@ export function serverOf({ source, definition }: Blueprint): string | undefined 
 function withModelOf({ definition: lent }: Draft, { source, definition }: Blueprint): Definition {
   const stray = (["baseUrl", "modelSettings"] as const).find((key) => definition[key]);
   if (stray) throw invalid([source.problem([stray], `"${stray}" goes with "model". Add that.`)]);
+  if (definition.capacity.model)
+    throw invalid([source.problem(["capacity", "model"], 'This goes with "model". Add that.')]);
   const { price = lent.price, context = lent.context } = definition;
   return { ...definition, price, context, modelSettings: lent.modelSettings };
 }

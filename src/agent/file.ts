@@ -75,7 +75,7 @@ function choose(choices: readonly ModelChoice[]): ModelChoice {
 
 const VARIABLE = /(\$?)\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}/g;
 /** Under these keys a variable stands for a number or a boolean, where it reads as one. */
-const NOT_TEXT = ["limits", "price", "harness", "modelSettings", "context"];
+const NOT_TEXT = ["limits", "capacity", "price", "harness", "modelSettings", "context"];
 /** What these hold ends up in verdicts, and a masked copy of it would not replay. */
 const JOURNALLED = ["controls", "done"];
 

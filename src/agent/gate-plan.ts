@@ -15,7 +15,7 @@ import type { GuestPlan } from "../guest/plan.js";
 import type { Store } from "../journal/store.js";
 import { type Limits, limitsShape } from "../run/limits.js";
 import { defaultLocation, openStore } from "../stores/open.js";
-import { doneOf, feedFrom, itemsAt, modelOf } from "./draft.js";
+import { doneOf, feedFrom, itemsAt, modelOf, paced } from "./draft.js";
 import { type AgentOptions, agentShape, modelFields } from "./options.js";
 import { masked, registerTools } from "./plan.js";
 
@@ -67,7 +67,10 @@ export function gatePlanOf(source: Source, hostFeed?: Feed): GatePlan {
   const definition = parseShape(gateShape, source);
   const { controls, tools, allow, agent, limits, serverKey, store: given } = definition;
   const registry = tools && registerTools(itemsAt(source, "tools", tools));
-  const model = definition.model === undefined ? undefined : modelOf({ source, definition });
+  const model =
+    definition.model === undefined
+      ? undefined
+      : paced(modelOf({ source, definition }), definition, undefined);
   const advisers = { tools: registry?.tools ?? new Map(), model, limits };
   const { local, url } = withoutServer(partOf(source, ["controls"], controls));
   const feed = hostFeed ?? feedFrom(url, agent, serverKey);

@@ -2,6 +2,7 @@ import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { z } from "zod";
 import type { Json } from "../base/json.js";
 import { callable, fields, namePattern, words } from "../base/shape.js";
+import { type Capacity, capacityShape } from "../capacity/options.js";
 import { actorShape, identifier, json, jsonObject } from "../controls/shapes.js";
 import type { Actor, Controls } from "../controls/types.js";
 import { schemaShape } from "../gate/registry.js";
@@ -80,6 +81,7 @@ export interface AgentOptions<Output extends Schema = Schema> {
   /** `window` is the most tokens that a request and its reply may have. */
   context?: { window: number };
   limits?: Limits;
+  capacity?: Capacity;
   price?: Price;
   harness?: Harness;
   /** A store, or what `openStore` takes. Default: `REINS_DB`, or the server in `controls`, or a file. */
@@ -148,6 +150,7 @@ export const agentShape = fields({
   output: schemaShape.optional(),
   context: fields({ window: z.int().min(512) }).optional(),
   limits: limitsShape,
+  capacity: capacityShape,
   price: priceShape.optional(),
   harness: fields({
     loopDetection: z.boolean().default(true),

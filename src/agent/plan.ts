@@ -3,7 +3,8 @@ import { nameMatcher } from "../base/globs.js";
 import { digestOf, type JsonObject, toJson } from "../base/json.js";
 import { maskSecrets } from "../base/secrets.js";
 import type { Source } from "../base/source.js";
-import { sentence } from "../base/words.js";
+import { sentence, suggest } from "../base/words.js";
+import { type Lines, linesFor } from "../capacity/lines.js";
 import { usualRoom } from "../context/compaction.js";
 import { hintsFor } from "../context/hints.js";
 import { describeOutput } from "../context/observations.js";
@@ -11,6 +12,7 @@ import { portionsFor } from "../context/offload.js";
 import { tokensOf, tokensOfTools } from "../context/tokens.js";
 import { specOf, wireName } from "../context/tool-specs.js";
 import type { ControlSet } from "../controls/control-set.js";
+import { isNamed } from "../controls/history.js";
 import { Gate } from "../gate/gate.js";
 import { type Registry, register } from "../gate/registry.js";
 
@@ -67,6 +69,7 @@ export function buildPlan(draft: Draft, supplies: Supplies): Plan {
   return {
     agent: definition.name,
     model,
+    lines: linesOf(draft, registry),
     instructions,
     tools: registry.tools,
     namesOnWire: new Map([...registry.tools.keys()].map((tool) => [wireName(tool), tool])),
@@ -138,6 +141,23 @@ function outfitter(
       configuration: { digest: digestOf(configuration), ...configuration },
     };
   };
+}
+
+/** A name with a slip in it would otherwise leave its tool with no limit. */
+function linesOf({ source, definition, household }: Draft, { tools, withheld }: Registry): Lines {
+  const { name, capacity } = definition;
+  const limitable = [...tools.values()].filter(({ isAgent }) => !isAgent);
+  const problems = Object.keys(capacity.tools).flatMap((pattern) => {
+    const matches = nameMatcher([pattern]);
+    if (limitable.some((tool) => isNamed(matches, tool.name, tool.mcp))) return [];
+    if (withheld.some((tool) => matches(tool.name))) return [];
+    const message = tools.has(pattern)
+      ? `${pattern} is a sub-agent. Give it a "capacity.runs" of its own.`
+      : `The agent has no tool "${pattern}". ${suggest(pattern, [...tools.keys()])}`;
+    return source.problem(["capacity", "tools", pattern], message);
+  });
+  if (problems.length > 0) throw invalid(problems);
+  return linesFor(name, capacity, limitable, household.store);
 }
 
 /**

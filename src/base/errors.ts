@@ -16,8 +16,10 @@ export interface Problem {
  * - `busy`: a live process owns the run
  * - `damaged`: the journal fails its hash chain
  * - `store`: the database cannot be opened, read or written
+ * - `overloaded`: the agent's queue is full, and nothing was stored
  */
-export type ErrorCode = "invalid" | "not_found" | "conflict" | "busy" | "damaged" | "store";
+export type ErrorCode =
+  "invalid" | "not_found" | "conflict" | "busy" | "damaged" | "store" | "overloaded";
 
 /** The one error that Reins throws. What goes wrong inside a run is an outcome instead. */
 export class ReinsError extends Error {

@@ -23,7 +23,10 @@ export async function adminOf(invocation: Invocation, { create = false } = {}): 
     import("../server/routes.js"),
     import("../plane/plane.js"),
   ]);
-  const plane = new Plane(invocation.database({ create }), { log: console.error });
+  const plane = new Plane(invocation.database({ create }), {
+    concurrency: 0,
+    onLog: ({ message }) => console.error(message),
+  });
   const key = { id: 0, name: decider(undefined).id, role: "admin" };
   return async (line, { name, body = {} } = {}) => {
     const route = ROUTES.find(({ method, path }) => `${method} ${path}` === line);

@@ -26,7 +26,7 @@ export class Invocation {
   readonly terminal: Terminal;
   #db: string | undefined;
   #store: Store | undefined;
-  #loader: Loader | undefined;
+  readonly #closers: (() => Promise<void>)[] = [];
 
   constructor(terminal: Terminal, db: string | undefined) {
     this.terminal = terminal;
@@ -54,9 +54,8 @@ export class Invocation {
     if (isAbsent && (!create || schemeMend(location))) throw absence(location);
     const news = `Making a new database at ${location}. For a server that is running, use --db.`;
     if (isAbsent) process.stderr.write(`${visible(news)}\n`);
-    const database = openDatabase(location);
-    this.#store = database;
-    return database;
+    this.#store ??= openDatabase(location);
+    return this.#store as SqlStore;
   }
 
   /** Only starting a run makes a database file. For all else, a missing one reads as empty. */
@@ -79,12 +78,17 @@ export class Invocation {
 
   /** Loads the command's agent, whose servers are then closed with the store. */
   plan(loader: Loader): Promise<Plan> {
-    this.#loader = loader;
+    this.onClose(() => loader.close());
     return loader.plan();
   }
 
+  /** They are closed in reverse order, and the store last. */
+  onClose(close: () => Promise<void>): void {
+    this.#closers.unshift(close);
+  }
+
   async close(): Promise<void> {
-    await this.#loader?.close();
+    for (const close of this.#closers) await close();
     await this.#store?.close();
   }
 }

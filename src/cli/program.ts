@@ -4,6 +4,7 @@ import { maskSecrets } from "../base/secrets.js";
 import { VERSION } from "../base/version.js";
 import { visible } from "../base/words.js";
 import { DEFAULT_PORT } from "../remote/connection.js";
+import { tracing } from "../telemetry/trace.js";
 import { Invocation } from "./invocation.js";
 import { flush, Terminal } from "./terminal.js";
 
@@ -30,6 +31,7 @@ const keys = lazy(() => import("./keys.js"));
 const { mcp } = lazy(() => import("./mcp.js"));
 const { resume, run } = lazy(() => import("./run.js"));
 const { serve } = lazy(() => import("./serve.js"));
+const { worker } = lazy(() => import("./worker.js"));
 const { prune, verify } = lazy(() => import("./upkeep.js"));
 
 const DECIDER = [
@@ -71,7 +73,7 @@ export async function main(argv: string[]): Promise<number> {
         }
       });
   const driving = (usage: string, description: string, handler: Handler): Command =>
-    command(usage, description, handler)
+    onFleet(command(usage, description, handler))
       .option("--model <name>", "such as anthropic/claude-sonnet-4-5 (default: REINS_MODEL)")
       .option("--base-url <url>", "the model's server (default: REINS_BASE_URL)")
       .option("--actor <json>", 'whom the run acts for: {"id":"u1","scopes":[...]}')
@@ -82,7 +84,10 @@ export async function main(argv: string[]): Promise<number> {
   driving("run <agent> <task>", "run an agent file, showing each step", run)
     .option("--id <id>", "the same id and task again continues the run and repeats nothing")
     .option("--record <file>", "save the model's replies, to play as recorded/FILE");
-  driving("resume <id> [message]", "go on with a run, or add a message to it", resume);
+  driving("resume <id> [message]", "go on with a run, or add a message to it", resume).option(
+    "--agent <file>",
+    "its agent's file, if that is not where the run last found it",
+  );
   command("cancel <id>", "stop a run, in whatever process", cancel)
     .option("--reason <text>", "why")
     .option(...DECIDER);
@@ -124,16 +129,29 @@ export async function main(argv: string[]): Promise<number> {
     .option("--dry-run", "list them and delete nothing")
     .option("--force", "delete the named runs even if they are unfinished or damaged");
 
-  command("serve [agents...]", "start the control plane and dashboard, hosting these agents", serve)
+  const hosting = (hosted: Command): Command =>
+    onFleet(hosted)
+      .option("--concurrency <count>", "runs of each agent that it drives at once (default: 1000)")
+      .option("--ops-port <number>", "serve /health, /ready and /metrics here, with no key")
+      .option("--host <address>", "where to listen (default: 127.0.0.1)")
+      .option(
+        "--origin <url>",
+        "an address at which the server is reached; repeat for more",
+        collect,
+      )
+      .option("--grace <duration>", "how long a shutdown waits for calls under way (default: 10s)")
+      .addOption(
+        new Option("--log <format>", "on stderr").choices(["text", "json"]).default("text"),
+      )
+      .option("--model <name>", "for every hosted agent (default: REINS_MODEL)")
+      .option("--base-url <url>", "the model's server (default: REINS_BASE_URL)");
+  const serving = "start the control plane and dashboard, hosting these agents";
+  hosting(command("serve [agents...]", serving, serve))
     .option("--port <number>", `0 takes any that is free (default: ${DEFAULT_PORT})`)
-    .option("--host <address>", "where to listen (default: 127.0.0.1)")
-    .option("--origin <url>", "an address at which it is reached by name; repeat for more", collect)
     .option("--webhook <url>", "told of each waiting call, signed with REINS_WEBHOOK_SECRET")
     .option("--rate-limit <count>", "requests a second for each key (default: 1000)")
-    .option("--body-limit <bytes>", "the largest request (default: 8388608)")
-    .option("--grace <duration>", "how long a shutdown waits for calls under way (default: 10s)")
-    .option("--model <name>", "for every hosted agent (default: REINS_MODEL)")
-    .option("--base-url <url>", "the model's server (default: REINS_BASE_URL)");
+    .option("--body-limit <bytes>", "the largest request (default: 8388608)");
+  hosting(command("worker <agents...>", "drive these agents' runs, as one of a fleet", worker));
 
   const gating = (gated: Command, wait: string): Command =>
     gated
@@ -196,8 +214,17 @@ export async function main(argv: string[]): Promise<number> {
   } catch (error) {
     return report(error, program.opts().json === true);
   } finally {
+    await (await tracing())?.flush();
     await flush();
   }
+}
+
+function onFleet(command: Command): Command {
+  return command
+    .option("--temporal <address>", "HOST:PORT, for a fleet; its key is TEMPORAL_API_KEY")
+    .option("--temporal-namespace <name>", "(default: TEMPORAL_NAMESPACE, or default)")
+    .option("--temporal-queue <name>", "one for each database (default: reins)")
+    .option("--temporal-tls", "use TLS, which a key or a certificate also implies");
 }
 
 function collect(value: string, earlier: string[] = []): string[] {

@@ -10,25 +10,32 @@ import { checked } from "../base/shape.js";
 import { identifier, jsonObject } from "../controls/shapes.js";
 import type { RunEvent } from "../journal/events.js";
 import { checkIsRoot } from "../journal/family.js";
+import type { StreamItem } from "../journal/follow.js";
 import { isHalted, type Outcome } from "../journal/outcome.js";
 import { readRun } from "../journal/read.js";
 import { misfits } from "../lab/fit.js";
 import { recordTo } from "../models/recording.js";
-import { type DriveRequest, drive, screened } from "../run/drive.js";
-import type { Plan } from "../run/run.js";
+import { type DriveRequest, drive } from "../run/drive.js";
+import { screened } from "../run/enrol.js";
 import { askAtTerminal } from "./ask.js";
 import { describeWaiting } from "./decide.js";
+import type { Sender } from "./fleet.js";
+import { type FleetFlags, temporalFrom } from "./fleet-flags.js";
 import { actorFlag, type Invocation, jsonFlag, modelFromEnvironment } from "./invocation.js";
 import { quoted } from "./terminal.js";
 import { Timeline } from "./timeline.js";
 
-export interface RunFlags extends ModelChoice {
+export interface RunFlags extends ModelChoice, FleetFlags {
   id?: string;
+  agent?: string;
   actor?: string;
   context?: string;
   record?: string;
   prompt: boolean;
 }
+
+/** With no `send`, this process drives the run itself. */
+type Crew = Pick<Sender, "plan"> & Partial<Sender>;
 
 /** The message id of a run's first message, which is what makes starting twice safe. */
 const TASK = "task";
@@ -41,21 +48,23 @@ export async function run(
 ): Promise<number> {
   if (flags.id !== undefined) checked(identifier, flags.id, "--id");
   const request = requestFor(task, { id: flags.id, messageId: TASK, ...callerOf(flags) });
-  const plan = await planFor(invocation, file, flags);
+  const crew = await crewFor(invocation, file, request.runId, flags);
   const store = invocation.store({ create: true });
   if ((await store.run(request.runId))?.length) {
     const state = await readRun(store, request.runId);
     const [[messageId, first] = []] = state.tasks;
-    if (first?.message !== (await screened(plan, store, state, request)).message?.text) {
+    const { message } = await screened(crew.plan, store, state, request);
+    // A run that is still queued has its task in the inbox, where it is compared when it is sent again.
+    if (first && first.message !== message?.text) {
       const mend = `To add a message: ${invocation.command("resume", quoted(request.runId), "MESSAGE")}`;
       throw new ReinsError(
         "conflict",
         `Run "${request.runId}" was started with another task. Use another --id. ${mend}`,
       );
     }
-    Object.assign(request.message ?? {}, { messageId });
+    Object.assign(request.message ?? {}, { messageId: messageId ?? TASK });
   }
-  return watch(invocation, plan, { ...request, drains: true }, flags);
+  return watch(invocation, crew, { ...request, drains: true }, flags);
 }
 
 export async function resume(
@@ -83,7 +92,12 @@ export async function resume(
     throw new ReinsError("invalid", "--context comes with a message. Add one.");
   const request =
     message === undefined ? { runId: id, actor } : requestFor(message, { id, actor, context });
-  return watch(invocation, await planFor(invocation, origin.file, flags, origin), request, flags);
+  return watch(
+    invocation,
+    await crewFor(invocation, flags.agent ?? origin.file, id, flags, origin),
+    request,
+    flags,
+  );
 }
 
 function callerOf(flags: RunFlags): {
@@ -100,13 +114,22 @@ function callerOf(flags: RunFlags): {
   };
 }
 
-function planFor(
+async function crewFor(
   invocation: Invocation,
   file: string,
+  runId: string,
   flags: RunFlags,
   recorded?: ModelChoice,
-): Promise<Plan> {
+): Promise<Crew> {
   const blueprint = readAgentFile(file, [flags, modelFromEnvironment(), recorded ?? {}]);
+  if (temporalFrom(flags)) {
+    if (flags.record !== undefined)
+      throw new ReinsError(
+        "invalid",
+        "--record needs the model to be called here. Drop --temporal.",
+      );
+    return (await import("./fleet.js")).senderFor(invocation, blueprint, flags, runId);
+  }
   // A resume has found its run already, in the store that it must go on with.
   if (!recorded) invocation.prefer(serverOf(blueprint));
   const recording: Household["modelOf"] = (named) =>
@@ -114,12 +137,12 @@ function planFor(
       ? recordTo(flags.record, modelOf(named))
       : modelOf(named);
   const store = invocation.store({ create: true, serverKey: blueprint.definition.serverKey });
-  return invocation.plan(loaderFor(blueprint, { store, modelOf: recording }));
+  return { plan: await invocation.plan(loaderFor(blueprint, { store, modelOf: recording })) };
 }
 
 async function watch(
   invocation: Invocation,
-  plan: Plan,
+  { plan, send }: Crew,
   first: DriveRequest,
   flags: RunFlags,
 ): Promise<number> {
@@ -161,22 +184,42 @@ async function watch(
     timeline.line("warning", "yellow", invalid([problem]).message);
   timeline.line("run", "dim", runId);
   const store = invocation.store({ create: true });
-  let outcome = await drive(plan, store, { ...first, ...watching });
+  const follower = {
+    signal: controller.signal,
+    onItem: (item: StreamItem) => timeline.show(item),
+    onIdle: () => timeline.line("queued", "dim", `no worker for ${plan.agent} has taken it yet`),
+  };
+  // On a fleet, a decision wakes the run by itself.
+  const advance = (request?: DriveRequest): Promise<Outcome | undefined> =>
+    send?.(request, follower) ?? drive(plan, store, { runId, actor, ...request, ...watching });
+  let outcome = await advance(first);
   const mayAsk = flags.prompt && process.stdin.isTTY && terminal.stream.isTTY;
-  while (mayAsk && outcome.status === "waiting" && !controller.signal.aborted) {
+  while (mayAsk && outcome?.status === "waiting" && !controller.signal.aborted) {
     if (!(await askAtTerminal(invocation, outcome.waiting, actor))) break;
-    outcome = await drive(plan, store, { runId, actor, ...watching });
+    outcome = await advance();
+  }
+  if (!outcome) {
+    const stop = invocation.command("cancel", quoted(runId));
+    terminal.say(`\nThe run goes on in the fleet. To stop it: ${stop}`, "dim");
+    terminal.result({ runId, status: "running" });
+    return 130;
   }
   timeline.outcome(outcome);
-  sayWhatNext(invocation, outcome);
+  sayWhatNext(invocation, outcome, flags.temporal);
   terminal.result(outcome);
   return { done: 0, answered: 0, waiting: 3 }[outcome.status as string] ?? 1;
 }
 
-export function sayWhatNext(invocation: Invocation, outcome: Outcome): void {
+export function sayWhatNext(invocation: Invocation, outcome: Outcome, temporal?: string): void {
   const { terminal } = invocation;
   for (const item of outcome.waiting ?? []) describeWaiting(invocation, item);
   if (["waiting", "limit", "failed"].includes(outcome.status) || isHalted(outcome)) {
-    terminal.say(`\nTo go on: ${invocation.command("resume", quoted(outcome.runId))}`, "dim");
+    const fleet = temporal === undefined ? [] : ["--temporal", quoted(temporal)];
+    const how = invocation.command("resume", quoted(outcome.runId), ...fleet);
+    const isAutomatic = temporal !== undefined && outcome.status === "waiting";
+    terminal.say(
+      isAutomatic ? "\nIt goes on by itself once that is decided." : `\nTo go on: ${how}`,
+      "dim",
+    );
   }
 }

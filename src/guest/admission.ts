@@ -11,6 +11,7 @@ import { type Call, idempotencyKey, proposalOf } from "../journal/call.js";
 import type { CallPart, EventOf } from "../journal/events.js";
 import type { WaitingItem } from "../journal/outcome.js";
 import type { RunState } from "../journal/state.js";
+import { judgeCall } from "../run/dispatch.js";
 import { intend } from "../run/execute.js";
 import { settle } from "../run/recover.js";
 import type { Gated } from "../run/run.js";
@@ -171,9 +172,9 @@ export class Applicant {
     return { ...part, input: masked.value, masks: masked.matches };
   }
 
-  #judge({ state, equipment }: Gated, call: Call, now: number): Promise<Judgement> {
+  #judge(run: Gated, call: Call, now: number): Promise<Judgement> {
     const proposal = { ...proposalOf(call), promptsUser: this.#given.promptsUser };
-    return equipment.gate.call(proposal, state.facts(now, { call: call.part.id }));
+    return judgeCall(run, proposal, run.state.facts(now, { call: call.part.id }));
   }
 
   /** Journals a judgement. Gives nothing if the call did not start. */

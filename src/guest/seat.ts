@@ -17,6 +17,7 @@ import { vaultOf } from "../journal/vault.js";
 import { consulting } from "../run/consult.js";
 import type { Gated } from "../run/run.js";
 import { abandon, copyMail } from "../run/wind-up.js";
+import { tracing, UNTRACED } from "../telemetry/trace.js";
 import type { Caller, GuestPlan } from "./plan.js";
 import { Tenancy, Turns } from "./tenancy.js";
 import { type GuestTool, registered } from "./tools.js";
@@ -36,6 +37,7 @@ export class Seat {
   #onEnd: (() => void) | undefined;
   #lookedAt = -Infinity;
   #run: Gated | undefined;
+  #trace = UNTRACED;
   /** The caller and the configuration that the journal is known to agree with. */
   #caller: Caller | undefined;
   #digest: string | undefined;
@@ -112,6 +114,7 @@ export class Seat {
 
   async #receive(journal: Journal, caller: Caller): Promise<void> {
     await this.controls();
+    this.#trace = (await tracing())?.traceGuest(this.id) ?? UNTRACED;
     const { state, store } = journal;
     const { loop, context } = caller;
     const agent = this.plan.agent || loop;
@@ -155,6 +158,7 @@ export class Seat {
         equipment: { gate: new Gate({ controls, registry, allows, limits, repair: true }) },
         stopper: new Stopper(),
         startedAt: Date.now(),
+        trace: this.#trace,
       };
       state.consult = consulting(run);
       this.#run = run;

@@ -87,7 +87,7 @@ export class Journal {
 
   /** Folds an event into the state at once. It is stored by the next `commit`. */
   add(body: EventBody, at = Date.now()): void {
-    if (this.#preamble.length > 0) this.#addPreamble();
+    if (this.#preamble.length > 0) this.addPreamble();
     this.#apply(this.#stage(body, at));
   }
 
@@ -96,7 +96,7 @@ export class Journal {
    * added, if another run has used up a budget since it was read.
    */
   async addCharged(bodies: [body: EventBody, at: number][], debits: Debit[]): Promise<boolean> {
-    this.#addPreamble();
+    this.addPreamble();
     const [entries, blobs] = [this.#entries.length, this.#blobs.length];
     const events = bodies.map(([body, at]) => this.#stage(body, at));
     const receipt = this.#fenced(await this.store.append(this.#batch(debits)));
@@ -111,7 +111,8 @@ export class Journal {
     return true;
   }
 
-  #addPreamble(): void {
+  /** Adds now what `addBeforeNext` has held back. */
+  addPreamble(): void {
     for (const held of this.#preamble.splice(0)) this.add(held.body, held.at);
   }
 

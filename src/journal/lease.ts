@@ -46,9 +46,9 @@ export async function takeLease(
     if (!claim) throw notFound(runId);
     if (claim.row.isHosted && !request.isHost) {
       if (claim.isWon) await store.release(runId, claim.row.epoch);
-      const cause = `Run "${runId}" is hosted, and only "reins serve" has its controls.`;
+      const cause = `Run "${runId}" is hosted, and only "reins serve" or a worker has its controls.`;
       const mend =
-        "The server goes on with it by itself. Send it messages from the dashboard or the API.";
+        "It goes on by itself. Send it messages from the dashboard, the API or with --temporal.";
       throw new ReinsError("conflict", `${cause} ${mend}`);
     }
     if (claim.isWon) return claim.row;

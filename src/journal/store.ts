@@ -37,6 +37,8 @@ export interface Store {
   sealed(runId: string, token: string): Promise<string | undefined>;
   /** Deletes expired sealed values, and debits that expired over `age` ms ago: a window can be widened. */
   sweep(age: number): Promise<void>;
+  /** Reads a value that processes share, which starts as `{}`. With `swap`, it first changes it if it is still `from`. */
+  meter?(name: string, swap?: { from: string; to: string }): Promise<Reading>;
   close(): Promise<void>;
   /** Set if what it holds ends with this process. */
   readonly isTransient?: true;
@@ -116,6 +118,13 @@ export interface Sealed {
   token: string;
   body: string;
   keepFor: number;
+}
+
+export interface Reading {
+  body: string;
+  /** The store's clock. */
+  now: number;
+  isSwapped: boolean;
 }
 
 export interface Receipt {

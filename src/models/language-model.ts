@@ -209,7 +209,7 @@ function classify(error: unknown): unknown {
   if (isOverflow(error)) return new Overflow(message);
   // An error with a 200 is a body that was cut off or garbled on the way.
   if (!isRetryable && statusCode !== 200) return new Error(message);
-  return new ModelFailure(message, retryAfter(new Headers(responseHeaders)));
+  return new ModelFailure(message, retryAfter(new Headers(responseHeaders)), statusCode);
 }
 
 /** No provider has a status of its own for this, so it is told by their words. */

@@ -2,7 +2,7 @@ import { setMaxListeners } from "node:events";
 import type { Blueprint } from "../agent/draft.js";
 import { type Loader, loaderFor } from "../agent/loader.js";
 import { within } from "../base/deadline.js";
-import { invalid, messageOf, ReinsError } from "../base/errors.js";
+import { invalid, ReinsError } from "../base/errors.js";
 import { canonical } from "../base/json.js";
 import { suggest } from "../base/words.js";
 import { pauseOf } from "../controls/served.js";
@@ -10,44 +10,37 @@ import { isHalted, type Outcome } from "../journal/outcome.js";
 import { findRun, readRun } from "../journal/read.js";
 import { type DriveRequest, drive } from "../run/drive.js";
 import type { Plan } from "../run/run.js";
+import { awaitTurn } from "../run/turns.js";
 import type { SqlStore } from "../stores/sql.js";
 import type { Catalog } from "./catalog.js";
+import { type DueRun, rest, setDue, standingOf, takeIn } from "./due.js";
+import type { Log } from "./log.js";
+import type { Metrics } from "./metrics.js";
 import { ownershipOf } from "./ownership.js";
 import type { Supplies } from "./supplies.js";
 
-const DUE = `
-  SELECT id, agent, key_id FROM reins_runs
-  WHERE wake_at <= NOW_MS AND lease_until <= NOW_MS AND length > 0 ORDER BY wake_at`;
-const SET_DUE = "UPDATE reins_runs SET wake_at = NOW_MS + $2 WHERE id = $1 RETURNING inbox_length";
-/** Mail that came meanwhile, or a new owner, keeps the run due. `$3` is when to look again, or 0. */
-const REST = `
-  UPDATE reins_runs SET wake_at = nullif(CAST($3 AS BIGINT), 0)
-  WHERE id = $1 AND inbox_length = $2 AND lease_until = 0 AND (status <> 'running' OR length = 0)`;
-
-const RETRY_AFTER_FAULT = 60_000;
-/** The rest of a backlog waits for the next look, so that a restart does not start all at once. */
-const MOST_WOKEN = 100;
-
-interface Surroundings {
+export interface Surroundings {
   store: SqlStore;
   catalog: Catalog;
   supplies: Supplies;
+  metrics: Metrics;
   isOwnUrl(url: string): boolean;
-  log(line: string): void;
+  log: Log;
 }
 
+/** `held`: it is still due, and of no use to try until a pause is lifted or on another process. */
+export type Fate = "rested" | "held";
+
 /**
- * Drives the runs of the agents that a server was started with. A run is marked due in the database
- * before it is driven and until it rests, so any server that hosts its agent takes it up after a crash.
+ * Drives the runs of the agents that a server or a worker was started with. A run is marked due in the
+ * database before it is driven and until it rests, so any host of its agent takes it up after a crash.
  */
 export class Host {
   readonly blueprints = new Map<string, Blueprint>();
   readonly #around: Surroundings;
   /** One for each agent and group, since a key's group brings controls of its own. */
   readonly #loaders = new Map<string, Loader>();
-  readonly #driving = new Map<Promise<unknown>, string>();
-  /** Runs that are due, and not worth trying until the log of changes is longer than this. */
-  readonly #heldAt = new Map<string, number>();
+  readonly #driving = new Set<Promise<unknown>>();
   readonly #interrupter = new AbortController();
   #isStopping = false;
 
@@ -62,6 +55,10 @@ export class Host {
         ]);
       this.blueprints.set(name, blueprint);
     }
+  }
+
+  get isStopping(): boolean {
+    return this.#isStopping;
   }
 
   plan(agent: string, group?: string): Promise<Plan> {
@@ -90,47 +87,31 @@ export class Host {
     return plan;
   }
 
-  /** Returns once the request is stored and would survive a crash. The run goes on by itself. */
-  begin(plan: Plan, request: DriveRequest): Promise<void> {
-    return new Promise((resolve, reject) => {
-      const { message } = request;
-      const onEvent: DriveRequest["onEvent"] = (event) => {
-        if (!message || (event.type === "input" && event.messageId === message.messageId))
-          resolve();
-      };
-      this.#drive(plan, { ...request, onEvent, onHeld: resolve }).then(
-        (outcome) =>
-          outcome.status === "failed" ? reject(new ReinsError("store", outcome.reason)) : resolve(),
-        reject,
-      );
+  /** Drives a run that was found due, once its agent has a seat for it. Throws as `drive` does. */
+  resume({ runId, agent, keyId }: DueRun): Promise<Fate> {
+    const { store, catalog } = this.#around;
+    return this.#tracked(async () => {
+      if (this.#isStopping || catalog.agents.get(agent)?.paused) return "held";
+      const plan = await this.plan(agent, catalog.keys.get(keyId)?.group);
+      const seat = plan.lines.runs?.enter();
+      if (seat && !(await awaitTurn(seat, undefined, () => !plan.controls.halt))) return "held";
+      try {
+        // Another host may have done the work meanwhile, and a run that has failed is not to be retried.
+        if (seat && (await standingOf(store, runId))?.wakeIn !== 0) return "rested";
+        return await this.#driveAndRest(plan, { runId });
+      } finally {
+        await seat?.leave();
+      }
     });
   }
 
-  /** Takes up the runs that have mail, an expired request, or no live owner. */
-  async wakeDue(): Promise<void> {
-    if (this.blueprints.size === 0) return;
-    const { store, catalog, log } = this.#around;
-    const rows = await store.query(DUE);
-    const busy = new Set(this.#driving.values());
-    const due = rows
-      .map((row) => ({ runId: `${row.id}`, agent: `${row.agent}`, keyId: Number(row.key_id) }))
-      .filter(({ runId, agent }) => this.blueprints.has(agent) && !busy.has(runId))
-      .filter(({ agent }) => !catalog.agents.get(agent)?.paused)
-      .filter(({ runId }) => this.#heldAt.get(runId) !== catalog.changes.length);
-    for (const { runId, agent, keyId } of due.slice(0, MOST_WOKEN)) {
-      const putOff = async (error: unknown): Promise<void> => {
-        if (Object(error).code === "busy") return;
-        log(`Run "${runId}" cannot go on, and is tried again in a minute: ${messageOf(error)}`);
-        // If the store is what failed, the run is still due.
-        await store.query(SET_DUE, runId, RETRY_AFTER_FAULT).catch(() => {});
-      };
-      const plan = await this.plan(agent, catalog.keys.get(keyId)?.group).catch(putOff);
-      if (plan && !this.#isStopping) this.#drive(plan, { runId }).catch(putOff);
-    }
+  /** Throws if the store fails or the lease is lost. The run is then still due. */
+  drive(plan: Plan, request: DriveRequest): Promise<Fate> {
+    return this.#tracked(() => this.#driveAndRest(plan, request));
   }
 
   /**
-   * Whether a server goes on with a run that has been decided. It takes over one that `reins run`
+   * Whether a host goes on with a run that has been decided. It takes over one that `reins run`
    * started on this database with the very same agent and model.
    */
   async takesUp(runId: string): Promise<boolean> {
@@ -143,49 +124,80 @@ export class Host {
     if (!origin) return false;
     const { configuration } = await readRun(store, runId);
     if (canonical(configuration?.origin) !== canonical(origin)) return false;
-    await store.query("UPDATE reins_runs SET is_hosted = 1, wake_at = NOW_MS WHERE id = $1", runId);
+    await takeIn(store, runId);
     return true;
   }
 
   /** Lets each run finish the action that it is in, for up to `grace` ms. All stay due. */
   async close(grace: number): Promise<void> {
     this.#isStopping = true;
-    const settled = (): Promise<unknown> => Promise.allSettled(this.#driving.keys());
+    const settled = (): Promise<unknown> => Promise.allSettled(this.#driving);
     await within(grace, undefined, settled);
     this.#interrupter.abort();
     await settled();
     await Promise.all([...this.#loaders.values()].map((loader) => loader.close()));
   }
 
-  #drive(plan: Plan, request: DriveRequest): Promise<Outcome> {
-    const driving = this.#driveAndRest(plan, request).finally(() => this.#driving.delete(driving));
-    this.#driving.set(driving, request.runId);
+  #tracked(work: () => Promise<Fate>): Promise<Fate> {
+    const driving = work().finally(() => this.#driving.delete(driving));
+    this.#driving.add(driving);
     return driving;
   }
 
-  async #driveAndRest(plan: Plan, request: DriveRequest): Promise<Outcome> {
+  async #driveAndRest(plan: Plan, request: DriveRequest): Promise<Fate> {
     const { store, catalog } = this.#around;
     const { runId } = request;
     const changesBefore = catalog.changes.length;
-    this.#heldAt.delete(runId);
-    const [before] = await store.query(SET_DUE, runId, 0);
-    const { signal } = this.#interrupter;
-    const outcome = await drive(plan, store, { ...request, drains: true, isHost: true, signal });
+    const inboxLength = await setDue(store, runId, 0);
+    const outcome = await this.#driveWatched(plan, request);
     // A pause may have stopped it short, even one that is over by now.
     const wasPaused = catalog.changes
       .slice(changesBefore)
       .some((change) => change.type === "agent_changed" && change.name === plan.agent);
     const mayBeHalted = outcome.status === "waiting" || outcome.status === "cancelled";
-    if (mayBeHalted && (wasPaused || plan.controls.halt)) return outcome;
+    if (mayBeHalted && (wasPaused || plan.controls.halt)) return "held";
     // A sub-agent is paused. A person's cancel could give the same reason.
-    if (isHalted(outcome) && !(await readRun(store, runId)).task.cancel) {
-      this.#heldAt.set(runId, changesBefore);
-      return outcome;
-    }
-    const expiry = Math.min(
-      ...(outcome.waiting ?? []).map(({ expiresAt = Infinity }) => expiresAt),
-    );
-    await store.query(REST, runId, Number(before?.inbox_length), expiry < Infinity ? expiry : 0);
+    if (isHalted(outcome) && !(await readRun(store, runId)).task.cancel) return "held";
+    const expiries = (outcome.waiting ?? []).map(({ expiresAt = Infinity }) => expiresAt);
+    await rest(store, runId, inboxLength, Math.min(...expiries));
+    return "rested";
+  }
+
+  async #driveWatched(plan: Plan, request: DriveRequest): Promise<Outcome> {
+    const { store, metrics, log } = this.#around;
+    const { agent } = plan;
+    const { runId } = request;
+    const count = metrics.counterFor(agent);
+    const startedAt = Date.now();
+    let fault: ReinsError | undefined;
+    let hasStopped = false;
+    metrics.active.inc({ agent });
+    const outcome = await drive(plan, store, {
+      ...request,
+      drains: true,
+      isHost: true,
+      signal: this.#interrupter.signal,
+      onSubEvent: count,
+      onEvent(event) {
+        hasStopped ||= event.type === "outcome";
+        count(event);
+        request.onEvent?.(event);
+      },
+      onFault(error) {
+        fault = error;
+      },
+    }).finally(() => metrics.active.dec({ agent }));
+    if (fault?.code === "busy") metrics.leasesLost.inc({ agent });
+    if (fault) throw fault;
+    const { status, steps, usage } = outcome;
+    const about = { runId, agent, status, steps, tokens: usage.totalTokens };
+    const how = isHalted(outcome) ? outcome.reason : status;
+    if (hasStopped)
+      log(`Run "${runId}" stopped: ${how}.`, {
+        level: "info",
+        ...about,
+        ms: Date.now() - startedAt,
+      });
     return outcome;
   }
 }

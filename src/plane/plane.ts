@@ -1,12 +1,15 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Blueprint } from "../agent/draft.js";
-import { messageOf } from "../base/errors.js";
-import { maskSecrets } from "../base/secrets.js";
+import { messageOf, ReinsError } from "../base/errors.js";
+import { isServerUrl } from "../base/paths.js";
 import type { SqlStore } from "../stores/sql.js";
 import { Catalog } from "./catalog.js";
 import { Host } from "./host.js";
 import { Indexer } from "./indexer.js";
 import { Sessions } from "./keys.js";
+import { type Log, type LogEntry, logTo } from "./log.js";
+import { Metrics } from "./metrics.js";
+import { Queue } from "./queue.js";
 import { Supplies } from "./supplies.js";
 import { activeAgents } from "./tallies.js";
 import { Uploads } from "./uploads.js";
@@ -17,7 +20,9 @@ export interface PlaneOptions {
   /** Whether a URL among a hosted agent's controls is this server's. */
   isOwnUrl?(url: string): boolean;
   webhook?: WebhookOptions;
-  log(line: string): void;
+  /** The runs of each agent that the queue drives here. With 0, that is left to a fleet. */
+  concurrency: number;
+  onLog(entry: LogEntry): void;
 }
 
 /** How often the database is asked for news, which bounds how long another server's change takes. */
@@ -32,26 +37,30 @@ export class Plane {
   readonly uploads: Uploads;
   readonly indexer: Indexer;
   readonly host: Host;
-  readonly log: PlaneOptions["log"];
+  readonly queue: Queue;
+  readonly metrics: Metrics;
+  readonly log: Log;
   readonly #notifier: Notifier | undefined;
   readonly #stopper = new AbortController();
   readonly #chores: Promise<void>[] = [];
 
-  constructor(
-    store: SqlStore,
-    { agents = [], isOwnUrl = () => false, webhook, log: write }: PlaneOptions,
-  ) {
-    const log = (line: string): void => write(maskSecrets(line));
+  constructor(store: SqlStore, options: PlaneOptions) {
+    const { agents = [], isOwnUrl = () => false, concurrency, webhook } = options;
+    const log = logTo(options.onLog);
     const catalog = new Catalog(store);
     const supplies = new Supplies(catalog);
+    const metrics = new Metrics(store);
+    const around = { store, catalog, supplies, metrics, isOwnUrl, log };
     this.store = store;
     this.log = log;
     this.catalog = catalog;
     this.supplies = supplies;
+    this.metrics = metrics;
     this.sessions = new Sessions(store, catalog);
     this.uploads = new Uploads(store);
     this.indexer = new Indexer(store, { notifies: webhook !== undefined, log });
-    this.host = new Host(agents, { store, catalog, supplies, isOwnUrl, log });
+    this.host = new Host(agents, around);
+    this.queue = new Queue(this.host, around, concurrency);
     this.#notifier = webhook && new Notifier(store, webhook, log);
   }
 
@@ -69,11 +78,11 @@ export class Plane {
   /** Starts the work that no request asks for. `url` is where people reach the dashboard. */
   start(url: string): void {
     const notifier = this.#notifier;
-    this.#repeat(() => this.catalog.sync());
-    this.#repeat(() => this.host.wakeDue());
-    this.#repeat(() => this.indexer.flush());
-    this.#repeat(() => this.indexer.advance());
-    if (notifier) this.#repeat(() => notifier.sendDue(url, this.#stopper.signal));
+    this.repeat(() => this.catalog.sync());
+    this.repeat(() => this.queue.startDue());
+    this.repeat(() => this.indexer.flush());
+    this.repeat(() => this.indexer.advance());
+    if (notifier) this.repeat(() => notifier.sendDue(url, this.#stopper.signal));
   }
 
   /** The store stays open. */
@@ -84,7 +93,7 @@ export class Plane {
   }
 
   /** A chore that gives true goes again at once. A fault is logged when it begins, not each time. */
-  #repeat(chore: () => Promise<unknown>): void {
+  repeat(chore: () => Promise<unknown>): void {
     const { signal } = this.#stopper;
     const repeat = async (): Promise<void> => {
       let fault: string | undefined;
@@ -102,4 +111,11 @@ export class Plane {
     };
     this.#chores.push(repeat());
   }
+}
+
+/** Throws for a store that the processes of a fleet cannot all write to. */
+export function checkIsShared(location: string): void {
+  if (location !== ":memory:" && !isServerUrl(location)) return;
+  const mend = "Give --db or REINS_DB a postgres:// URL, or on one machine a SQLite file.";
+  throw new ReinsError("invalid", `A fleet needs a database that all of it can reach. ${mend}`);
 }

@@ -3,14 +3,17 @@ import { formatDuration } from "../base/duration.js";
 import { messageOf } from "../base/errors.js";
 import { maskSecrets } from "../base/secrets.js";
 import { count, sentence, shorten } from "../base/words.js";
+import type { Pacer } from "../capacity/pacer.js";
 import type { ModelRequest } from "../context/request.js";
 import { earlyText } from "../gate/redaction.js";
 import type { Ending, Usage } from "../journal/outcome.js";
+import { askModel } from "./ask-model.js";
 import { mayBeCall } from "./call-as-text.js";
 import { limitOn, outOfTime, usageOf } from "./limits.js";
 import { ModelFailure, type ModelReply, Overflow } from "./model.js";
 import { hasReaders, type Run, reequip, timeLeft } from "./run.js";
 import { takeReply } from "./take-reply.js";
+import { awaitRunsTurn } from "./turns.js";
 
 const FIRST_BACKOFF = 500;
 const LONGEST_BACKOFF = 30_000;
@@ -49,7 +52,9 @@ export async function requestReply(
   const { limits } = plan;
   for (let retries = 0; ; retries++) {
     await journal.commit();
-    const tried = await tryOnce(run, request);
+    const ticket = plan.model.pacer.enter(plan.model.rate, estimate);
+    if (ticket && !(await awaitRunsTurn(run, ticket))) return undefined;
+    const tried = await tryOnce(run, request, ticket);
     if (tried === "stopped") return undefined;
     if (tried === "out_of_time") return outOfTime(limits);
     if ("parts" in tried) return tried;
@@ -85,6 +90,7 @@ export async function requestReply(
 async function tryOnce(
   run: Run,
   request: ModelRequest,
+  ticket: ReturnType<Pacer["enter"]>,
 ): Promise<ModelReply | Failure | "stopped" | "out_of_time"> {
   const { plan, equipment, state } = run;
   const { controls } = equipment.gate.settings;
@@ -108,8 +114,10 @@ async function tryOnce(
     };
   };
   const ending = await within(allowed, run.stopper, (deadline) =>
-    plan.model.reply(request, {
+    askModel(plan.model, request, {
       deadline,
+      ticket,
+      trace: run.trace,
       onChunk: run.onText && listen(deadline, run.onText),
     }),
   );

@@ -11,10 +11,11 @@ import type { ToolContext } from "../gate/tool.js";
 import { idempotencyKey } from "../journal/call.js";
 import { accountOf } from "../journal/charges.js";
 import type { Usage } from "../journal/outcome.js";
+import { type Trace, UNTRACED } from "../telemetry/trace.js";
+import type { PacedModel } from "./ask-model.js";
 import { toolContext } from "./execute.js";
 import { askJudge } from "./judge.js";
 import type { Price, SettledLimits } from "./limits.js";
-import type { Model } from "./model.js";
 import { inspect } from "./results.js";
 import type { Gated } from "./run.js";
 import { screenResult } from "./screen.js";
@@ -22,7 +23,7 @@ import { screenResult } from "./screen.js";
 /** Whom an agent's controls and done checks can ask. */
 export interface Advisers {
   readonly tools: ReadonlyMap<string, RegisteredTool>;
-  readonly model: Model | undefined;
+  readonly model: PacedModel | undefined;
   readonly price?: Price;
   readonly window?: number;
   readonly limits: SettledLimits;
@@ -34,6 +35,7 @@ interface Enquiry {
   advisers: Advisers;
   timeout: number | undefined;
   stopper?: Stopper<unknown>;
+  trace?: Trace;
   /** What a lookup's tool is told. */
   context(deadline: Deadline): ToolContext;
   /** A budget's total. */
@@ -54,6 +56,7 @@ export function consulting(run: Gated, forDoneCheck?: Stopper<unknown>): Consult
       advisers: plan.advisersOf(forDoneCheck ? "" : name),
       timeout,
       stopper: forDoneCheck,
+      trace: run.trace,
       context: (deadline) =>
         toolContext(state, { call: `lookup_${state.length}`, attempt: 1 }, deadline),
       async spent({ per, window, call = "" }) {
@@ -94,7 +97,7 @@ export function answerIn(answered: { answer?: Json; error?: string }): Json {
 /** Never throws. */
 export async function answer(question: Question, enquiry: Enquiry): Promise<Answered> {
   if (question.kind === "when") return { answer: question.holds };
-  const { advisers, stopper } = enquiry;
+  const { advisers, stopper, trace = UNTRACED } = enquiry;
   const { idleTime, toolTime } = advisers.limits;
   const usual = question.kind === "lookup" ? advisers.tools.get(question.tool)?.timeout : undefined;
   const timeout = enquiry.timeout ?? usual ?? (question.kind === "judge" ? idleTime : toolTime);
@@ -109,7 +112,7 @@ export async function answer(question: Question, enquiry: Enquiry): Promise<Answ
       throw new Error('this gate has no store to read a budget from. Give the step "spent"');
     }
     if (question.kind === "judge")
-      return askJudge(question, advisers, { signal: deadline.signal, onUsage });
+      return askJudge(question, advisers, { signal: deadline.signal, trace, onUsage });
     const { passed, ending, output } = await runCommand(
       question.command,
       deadline.signal,

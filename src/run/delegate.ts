@@ -90,7 +90,7 @@ async function driveSubAgent(
       message: { type: "message", messageId: "task", text, context, actor },
       actor,
       signal: controller.signal,
-      parent: { state, allowance: allowanceFor(run, delegation) },
+      parent: { state, trace: run.trace, allowance: allowanceFor(run, delegation) },
       onEvent: onSubEvent && ((event) => onSubEvent(event, 1)),
       onSubEvent: onSubEvent && ((event, depth) => onSubEvent(event, depth + 1)),
     });

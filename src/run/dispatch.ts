@@ -1,13 +1,25 @@
 import { count } from "../base/words.js";
-import type { Judgement } from "../gate/gate.js";
+import type { Ticket } from "../capacity/ticket.js";
+import type { Facts } from "../controls/situation.js";
+import type { Judgement, Proposal } from "../gate/gate.js";
 import { type Call, proposalOf } from "../journal/call.js";
 import type { Ending } from "../journal/outcome.js";
 import { execute, type Intended, intend } from "./execute.js";
-import type { Run } from "./run.js";
+import { freshen, type Gated, type Run } from "./run.js";
+import { awaitRunsTurn } from "./turns.js";
 import { requestApproval } from "./waiting.js";
 
 /** Gates and runs the next call, or the next stretch of reads side by side. */
 export async function dispatch(run: Run): Promise<Ending | undefined> {
+  const seats: Ticket[] = [];
+  try {
+    return await dispatchSeated(run, seats);
+  } finally {
+    if (seats.length > 0) await Promise.all(seats.map((seat) => seat.leave()));
+  }
+}
+
+async function dispatchSeated(run: Run, seats: Ticket[]): Promise<Ending | undefined> {
   const { journal, state, plan } = run;
   const batch: Intended[] = [];
   for (const call of state.calls.filter(({ end }) => !end)) {
@@ -26,6 +38,17 @@ export async function dispatch(run: Run): Promise<Ending | undefined> {
       const value = `The call gave no result in ${count(call.attempts, "attempt")} (limits.attempts).`;
       journal.add({ type: "result", call: id, tool, status, value });
       continue;
+    }
+
+    // Before the verdict, which would be stale after a wait. To wait while holding a seat could deadlock.
+    const seat = plan.lines.tools.get(tool)?.enter();
+    if (seat) {
+      const isFirst = seats.push(seat) === 1 && batch.length === 0;
+      if (!(await seat.isAtOnce) && !(isFirst && (await awaitRunsTurn(run, seat)))) {
+        await seat.leave();
+        break;
+      }
+      if (isFirst) await freshen(run);
     }
 
     const provisional = state.history.provisionalAnswers;
@@ -49,7 +72,13 @@ export async function dispatch(run: Run): Promise<Ending | undefined> {
 export async function judge(run: Run, call: Call): Promise<{ judgement: Judgement; now: number }> {
   const now = Date.now();
   const facts = run.state.facts(now, { call: call.part.id });
-  return { judgement: await run.equipment.gate.call(proposalOf(call), facts), now };
+  return { judgement: await judgeCall(run, proposalOf(call), facts), now };
+}
+
+export function judgeCall(run: Gated, proposal: Proposal, facts: Facts): Promise<Judgement> {
+  // A name that the model made up is its own words, and would be content in a span.
+  const known = run.plan.tools.has(proposal.tool) ? proposal.tool : undefined;
+  return run.trace.gate("call", known, () => run.equipment.gate.call(proposal, facts));
 }
 
 export function toolIsGone(tool: string): Ending {

@@ -1,25 +1,26 @@
-import { randomBytes } from "node:crypto";
 import { Stopper } from "../base/deadline.js";
 import { ReinsError } from "../base/errors.js";
+import { queueIsFull } from "../capacity/lines.js";
+import type { Ticket } from "../capacity/ticket.js";
 import { Prompt } from "../context/prompt.js";
 import { chained } from "../controls/history.js";
 import { actorUnder } from "../controls/served.js";
 import type { Actor } from "../controls/types.js";
 import type { RunEvent } from "../journal/events.js";
 import { checkIsRoot } from "../journal/family.js";
-import { type Mail, type Message, post } from "../journal/inbox.js";
+import type { Message } from "../journal/inbox.js";
 import { Journal } from "../journal/journal.js";
 import { leaseLength, notFound, takeLease } from "../journal/lease.js";
 import type { Allowance, Outcome } from "../journal/outcome.js";
-import { readRun } from "../journal/read.js";
 import { RunState } from "../journal/state.js";
 import type { Store } from "../journal/store.js";
-import { vaultOf } from "../journal/vault.js";
+import { type Trace, tracing, UNTRACED } from "../telemetry/trace.js";
 import { consulting } from "./consult.js";
+import { checkCaller, enrol, leaveMessage, screened } from "./enrol.js";
 import { loop } from "./loop.js";
 import { Repetition } from "./repetition.js";
-import { hasReaders, type Plan, type Run, type StopReason } from "./run.js";
-import { screenMessage } from "./screen.js";
+import type { Plan, Run, StopReason } from "./run.js";
+import { awaitTurn } from "./turns.js";
 import { outcomeOf } from "./wind-up.js";
 
 export interface DriveRequest {
@@ -30,21 +31,43 @@ export interface DriveRequest {
   signal?: AbortSignal;
   /** Whether to go on to the run's later messages. Always so when there is no message. */
   drains?: boolean;
-  /** Set by the server that hosts the run. */
+  /** Set by the server or worker that hosts the run, which has also waited its turn. */
   isHost?: true;
   onEvent?(event: RunEvent): void;
   onText?(text: string): void;
   onSubEvent?: Run["onSubEvent"];
   /** For a sub-agent's run. */
-  parent?: { state: RunState; allowance: Allowance };
+  parent?: { state: RunState; trace: Trace; allowance: Allowance };
   /** Called if the run has another owner, before waiting for it. */
   onHeld?(): void;
+  /** Called if the store fails or the lease is lost. The outcome is then `failed`, and is not journalled. */
+  onFault?(fault: ReinsError): void;
 }
 
+const INTERRUPTED = { status: "cancelled", reason: "interrupted" } as const;
+
 /** Becomes a run's owner, takes it as far as it goes, and lets go. */
-export async function drive(plan: Plan, store: Store, given: DriveRequest): Promise<Outcome> {
-  const { runId, message, signal, onEvent } = given;
-  if (!given.parent) checkIsRoot(runId);
+export async function drive(plan: Plan, store: Store, request: DriveRequest): Promise<Outcome> {
+  const { runId, parent } = request;
+  if (!parent) checkIsRoot(runId);
+  const spans = await tracing();
+  const trace = spans?.traceRun(runId, plan.agent, plan.model.name, parent?.trace) ?? UNTRACED;
+  let outcome: Outcome | undefined;
+  try {
+    outcome = await takeOver(plan, store, request, trace);
+    return outcome;
+  } finally {
+    trace.end(outcome);
+  }
+}
+
+async function takeOver(
+  plan: Plan,
+  store: Store,
+  given: DriveRequest,
+  trace: Trace,
+): Promise<Outcome> {
+  const { runId, message, signal } = given;
   const leaseMs = leaseLength();
   const stopper = new Stopper<StopReason>();
   const interrupt = (): void => stopper.stop("interrupted");
@@ -52,7 +75,12 @@ export async function drive(plan: Plan, store: Store, given: DriveRequest): Prom
   signal?.addEventListener("abort", interrupt);
   let state = new RunState(runId);
   let journal: Journal | undefined;
+  let seat: Ticket | undefined;
   try {
+    seat = seatFor(plan, given);
+    // A run that is halted does nothing, and needs no seat to say so.
+    const isSeated = !seat || (await awaitTurn(seat, stopper, () => !plan.controls.halt));
+    if (!isSeated && stopper.reason) return outcomeOf(state, INTERRUPTED);
     const request = actingFor(store.actor ? await store.actor() : plan.controls.actor, given);
     const row = await takeLease(store, runId, {
       leaseMs,
@@ -61,31 +89,31 @@ export async function drive(plan: Plan, store: Store, given: DriveRequest): Prom
       create: message !== undefined,
       ifAlive: message ? "wait" : "refuse",
       async onHeld() {
-        state = await readRun(store, runId);
-        const masked = await screened(plan, store, state, request);
-        checkCaller(state, plan, masked);
-        // Once it is in the inbox, the message no longer depends on this process.
-        if (masked.message && !state.tasks.has(masked.message.messageId))
-          await post(store, runId, masked.message);
+        state = await leaveMessage(plan, store, request);
         request.onHeld?.();
       },
     });
-    if (!row) return outcomeOf(state, { status: "cancelled", reason: "interrupted" });
+    if (!row) return outcomeOf(state, INTERRUPTED);
     journal = await Journal.open(store, row, {
       leaseMs,
-      onEvent,
+      onEvent(event) {
+        trace.note(event);
+        given.onEvent?.(event);
+      },
       onStop: (why) => stopper.stop(why),
     });
     state = journal.state;
     return await driveOwned(journal, plan, {
       ...(await screened(plan, store, state, request)),
       stopper,
+      trace,
     });
   } catch (error) {
     const isOusted = journal && error instanceof ReinsError && error.code === "busy";
     if (!(error instanceof ReinsError) || (error.code !== "store" && !isOusted)) throw error;
     // This cannot be journalled. The journal ends as it would after a crash, and resumes the same way.
     stopper.stop("ousted");
+    given.onFault?.(error);
     return {
       runId,
       status: "failed",
@@ -96,7 +124,16 @@ export async function drive(plan: Plan, store: Store, given: DriveRequest): Prom
   } finally {
     signal?.removeEventListener("abort", interrupt);
     await journal?.close();
+    await seat?.leave();
   }
+}
+
+function seatFor({ agent, lines }: Plan, { isHost, parent }: DriveRequest): Ticket | undefined {
+  const { runs, capacity } = lines;
+  if (!runs || isHost) return undefined;
+  // To refuse a sub-agent would fail a run that has been accepted.
+  if (!parent && runs.excess >= capacity.queue) throw queueIsFull(agent, capacity.queue);
+  return runs.enter();
 }
 
 /** `request` for the actor that a key carries, if it carries one. */
@@ -106,30 +143,13 @@ function actingFor(carried: Actor | undefined, request: DriveRequest): DriveRequ
   return { ...request, actor, message: request.message && { ...request.message, actor } };
 }
 
-/** `request` with its message masked, as it will be stored. It also gives `state` its vault. */
-export async function screened(
-  plan: Plan,
-  store: Store,
-  state: RunState,
-  request: DriveRequest,
-): Promise<DriveRequest> {
-  state.vault = vaultOf(store, state.id);
-  state.agent ||= plan.agent;
-  const controls = await plan.controls.refresh();
-  return {
-    ...request,
-    message: request.message && (await screenMessage(controls, state, request.message)),
-  };
-}
-
 async function driveOwned(
   journal: Journal,
   plan: Plan,
-  request: DriveRequest & { stopper: Run["stopper"] },
+  request: DriveRequest & Pick<Run, "stopper" | "trace">,
 ): Promise<Outcome> {
   const { state } = journal;
-  const { runId, message, actor, signal, stopper, onText, onSubEvent, parent } = request;
-  const allowance = parent?.allowance;
+  const { runId, message, actor, signal, stopper, trace, onText, onSubEvent, parent } = request;
   const drains = request.drains ?? message === undefined;
   const isNew = state.length === 0;
   if (isNew && !message) throw notFound(runId);
@@ -144,27 +164,7 @@ async function driveOwned(
   if (message && !own && !canStart) await journal.post(message);
 
   const context = (canStart && !own && message?.context) || state.context;
-  const equipment = await plan.equip(
-    { runId, actor: actor ?? state.actor, context },
-    hasReaders(state),
-  );
-  if (isNew) {
-    journal.add({
-      type: "started",
-      agent: plan.agent,
-      actor,
-      nonce: randomBytes(12).toString("hex"),
-      allowance,
-    });
-  } else {
-    journal.addBeforeNext({ type: "resumed", actor, allowance });
-    // Controls must see the caller's scopes from the first decision on.
-    state.actor = actor ?? state.actor;
-    state.allowance = allowance;
-  }
-  if (equipment.configuration.digest !== state.configuration?.digest) {
-    journal.addBeforeNext({ type: "configured", ...equipment.configuration });
-  }
+  const equipment = await enrol(journal, plan, request, context);
   // Journalled, since a doubt may hold the message up until another process resumes the run.
   const isInTheWay = standing === "stalled" && state.calls.length > 0 && !state.task.isSuperseded;
   if (message && !own && isInTheWay)
@@ -179,6 +179,7 @@ async function driveOwned(
     state,
     equipment,
     stopper,
+    trace,
     signal,
     actor,
     message,
@@ -192,29 +193,4 @@ async function driveOwned(
   };
   state.consult = consulting(run);
   return loop(run);
-}
-
-function checkCaller(
-  state: RunState,
-  plan: Plan,
-  { actor, message }: DriveRequest,
-  queue: readonly Mail[] = [],
-): void {
-  const refuse = (cause: string, mend = "Use another id."): never => {
-    throw new ReinsError("conflict", `Run "${state.id}" ${cause}. ${mend}`);
-  };
-  if (state.loop) refuse(`is driven by ${state.loop}, and not by Reins' own loop`);
-  if (state.agent !== plan.agent)
-    refuse(`belongs to the agent "${state.agent}", not "${plan.agent}"`);
-  if (actor && actor.id !== state.actor?.id) refuse(`belongs to another actor than "${actor.id}"`);
-  const queued = queue.find(
-    (mail): mail is Message => mail.type === "message" && mail.messageId === message?.messageId,
-  );
-  const sent = message && (state.tasks.get(message.messageId)?.message ?? queued?.text);
-  if (message && sent !== undefined && sent !== message.text) {
-    refuse(
-      `already has a different message "${message.messageId}"`,
-      "Send this one as a new message.",
-    );
-  }
 }

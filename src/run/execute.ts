@@ -92,7 +92,7 @@ export async function execute(run: Run, given: readonly Intended[]): Promise<voi
       const context = toolContext(state, intended.intent, deadline);
       if (tool.isReader)
         Object.assign(context, { results: state.view.results, bytes: run.plan.portions.result });
-      return tool.implementation.run(value, context);
+      return run.trace.tool(intended.intent, () => tool.implementation.run(value, context));
     });
     return { intended, pending, timeout, isOwnTimeout: allowed === timeout };
   });

@@ -9,7 +9,7 @@ import { dispatch } from "./dispatch.js";
 import { hold, lookAgain } from "./hold.js";
 import { type Action, messageToTake, nextAction } from "./next.js";
 import { markCrashed, recover, settle } from "./recover.js";
-import { type Run, reequip } from "./run.js";
+import { freshen, type Run, reequip } from "./run.js";
 import { judgeMessage, screenMessage } from "./screen.js";
 import { takeBaseline, verify } from "./verify.js";
 import { abandon, conclude, copyMail } from "./wind-up.js";
@@ -25,9 +25,7 @@ export async function loop(run: Run): Promise<Outcome> {
     if (stopper.reason === "cancelled")
       stopper.reason = run.signal?.aborted ? "interrupted" : undefined;
 
-    const { controls } = run.plan;
-    if (controls.isStale || controls.current !== run.equipment.gate.settings.controls)
-      await reequip(run);
+    await freshen(run);
 
     const ending = await perform(run, nextAction(run));
     if (!ending) continue;

@@ -43,9 +43,12 @@ export function wordsOf({ parts }: ModelReply): string {
 export class ModelFailure extends Error {
   /** Milliseconds that the provider asked for. */
   readonly retryAfter: number | undefined;
+  /** The HTTP status. */
+  readonly status: number | undefined;
 
-  constructor(message: string, retryAfter?: number) {
+  constructor(message: string, retryAfter?: number, status?: number) {
     super(message);
+    this.status = status;
     this.retryAfter = retryAfter;
   }
 }

@@ -11,8 +11,9 @@ import type { Journal } from "../journal/journal.js";
 import { judge } from "./dispatch.js";
 import { execute, intend, toolContext } from "./execute.js";
 import { takeResult } from "./results.js";
-import type { Gated, Run } from "./run.js";
+import { freshen, type Gated, type Run } from "./run.js";
 import { screenResult } from "./screen.js";
+import { awaitRunsTurn } from "./turns.js";
 import { raiseDoubt } from "./waiting.js";
 
 type Intent = EventOf<"intent">;
@@ -52,6 +53,18 @@ async function repeat(run: Run, call: Call, intent: Intent): Promise<string | un
   if (call.lost?.error !== undefined)
     await pause(Math.min(100 * 2 ** call.attempts, 30_000), run.stopper);
   if (run.stopper.reason) return undefined;
+  const seat = run.plan.lines.tools.get(intent.tool)?.enter();
+  // The time limit never leaves a write in doubt.
+  if (seat && !(await awaitRunsTurn(run, seat, false))) return undefined;
+  try {
+    if (seat) await freshen(run);
+    return await repeatSeated(run, call, intent);
+  } finally {
+    await seat?.leave();
+  }
+}
+
+async function repeatSeated(run: Run, call: Call, intent: Intent): Promise<string | undefined> {
   const { judgement, now } = await judge(run, call);
   const { verdict, cleared } = judgement;
   const decision = {

@@ -94,6 +94,8 @@ async function report(run: Gated, intent: Intent, found: Found): Promise<void> {
     const { status } = await gate.statusOf({ ...subject, result: unmasked }, facts);
     if (status === "failed") judged = { status, isMaskedFailure: true };
   }
-  const verdict = forEvent(await gate.result(subject, facts, masks));
+  const verdict = forEvent(
+    await run.trace.gate("result", tool, () => gate.result(subject, facts, masks)),
+  );
   run.journal.add({ type: "result", call, tool, ...found, ...judged, verdict }, now);
 }

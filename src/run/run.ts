@@ -1,5 +1,6 @@
 import type { Stopper } from "../base/deadline.js";
 import type { JsonObject } from "../base/json.js";
+import type { Lines } from "../capacity/lines.js";
 import type { Portions } from "../context/offload.js";
 import type { Prompt } from "../context/prompt.js";
 import type { ToolSpec } from "../context/request.js";
@@ -11,17 +12,19 @@ import type { Configuration, RunEvent } from "../journal/events.js";
 import type { Message } from "../journal/inbox.js";
 import type { Journal } from "../journal/journal.js";
 import type { RunState } from "../journal/state.js";
+import type { Trace } from "../telemetry/trace.js";
+import type { PacedModel } from "./ask-model.js";
 import type { Advisers } from "./consult.js";
 import type { DoneRule } from "./done.js";
 import { limitOn, type Price, type SettledLimits } from "./limits.js";
-import type { Model } from "./model.js";
 import type { Protection } from "./protection.js";
 import type { Repetition } from "./repetition.js";
 
 /** An agent, as the loop needs it. */
 export interface Plan {
   readonly agent: string;
-  readonly model: Model;
+  readonly model: PacedModel;
+  readonly lines: Lines;
   readonly instructions: string;
   readonly tools: ReadonlyMap<string, RegisteredTool>;
   /** Tools' names by the names that the model knows them by. */
@@ -72,6 +75,7 @@ export interface Gated {
   readonly stopper: Stopper<StopReason>;
   readonly startedAt: number;
   readonly equipment: Pick<Equipment, "gate">;
+  readonly trace: Trace;
 }
 
 /** A run while this process drives it. Whatever must outlive the process is in the journal. */
@@ -104,6 +108,13 @@ export function timeLeft({ plan, state, startedAt }: Gated): number {
 /** Once a run has been offered the tools that read results back, it keeps them. */
 export function hasReaders({ configuration }: Pick<RunState, "configuration">): boolean {
   return configuration?.tools.some(({ isReader }) => isReader) === true;
+}
+
+/** Takes in a change of controls, if there has been one. */
+export function freshen(run: Run): Promise<void> | undefined {
+  const { controls } = run.plan;
+  const isCurrent = !controls.isStale && controls.current === run.equipment.gate.settings.controls;
+  return isCurrent ? undefined : reequip(run);
 }
 
 /** Gives the run its tools and gate afresh, and journals them if they are not the same. */

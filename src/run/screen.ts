@@ -24,12 +24,14 @@ export async function screenMessage(
 
 /** Puts a message that has been masked to the gate, and journals it. */
 export async function judgeMessage(
-  { journal, state, equipment }: Gated,
+  { journal, state, equipment, trace }: Gated,
   { messageId, text, context, masks = [] }: Message,
 ): Promise<void> {
   const now = Date.now();
   const facts = { ...state.facts(now, { reply: [] }), context: context ?? state.context };
-  const verdict = forEvent(await equipment.gate.text("input", text, facts, masks));
+  const verdict = forEvent(
+    await trace.gate("input", undefined, () => equipment.gate.text("input", text, facts, masks)),
+  );
   journal.add({ type: "input", messageId, text, context, verdict }, now);
 }
 

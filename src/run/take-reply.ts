@@ -1,3 +1,4 @@
+import type { Verdict } from "../gate/verdict.js";
 import { type EventOf, type Flaw, forEvent, type Part, textOf } from "../journal/events.js";
 import { callsIn } from "./call-as-text.js";
 import { usageOf } from "./limits.js";
@@ -26,12 +27,10 @@ export async function judgeReply(
   const { parts, matches } = gate.settings.controls.redacts
     ? await screenReply(run, minted, state.facts(now, { reply: minted }))
     : { parts: minted, matches: [] };
-  const verdict =
-    flaw || !gate.watches("reply")
-      ? undefined
-      : forEvent(
-          await gate.text("reply", textOf(parts), state.facts(now, { reply: parts }), matches),
-        );
+  const judge = (): Promise<Verdict> =>
+    gate.text("reply", textOf(parts), state.facts(now, { reply: parts }), matches);
+  const isJudged = !flaw && gate.watches("reply");
+  const verdict = isJudged ? forEvent(await run.trace.gate("reply", undefined, judge)) : undefined;
   run.journal.add({ type: "reply", step, parts, usage, estimate, flaw, verdict }, now);
 }
 

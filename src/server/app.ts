@@ -10,7 +10,8 @@ import { asset, page } from "./dashboard.js";
 import { errorResponse } from "./errors.js";
 import { Guard, type GuardOptions } from "./guard.js";
 import { openApiOf } from "./openapi.js";
-import { Refusal, type Request, type Route, route } from "./route.js";
+import { HEALTH, metrics, readiness } from "./probes.js";
+import { PEOPLE, Refusal, type Request, type Route, route } from "./route.js";
 import { ROUTES } from "./routes.js";
 import { storedId } from "./shapes.js";
 
@@ -28,7 +29,21 @@ const META: Route[] = [
     roles: "open",
     isHot: true,
     reply: z.object({ status: z.literal("healthy"), version: z.string() }),
-    handle: () => ({ status: "healthy" as const, version: VERSION }),
+    handle: () => HEALTH,
+  }),
+  route("GET /ready", {
+    summary: "Whether it can take work: 503 while its database is away, or it is draining",
+    roles: "open",
+    isHot: true,
+    reply: z.object({ status: z.enum(["ready", "draining", "no_database"]) }),
+    handle: ({ plane }) => readiness(plane),
+  }),
+  route("GET /metrics", {
+    summary: "Figures for Prometheus",
+    roles: PEOPLE,
+    isHot: true,
+    reply: ["text/plain"],
+    handle: ({ plane }) => metrics(plane),
   }),
   route("GET /openapi.json", {
     summary: "This document",
@@ -71,7 +86,12 @@ export function createApp(plane: Plane, options: AppOptions): Hono<{ Bindings: H
   });
   for (const route of [...META, ...ROUTES]) {
     const limit = route.isBulky ? bodyLimit * BULKY : bodyLimit;
+    const line = `${route.method} ${route.path}`;
     app.on(route.method, route.path.replace(/\{(\w+)\}/g, ":$1"), async (http) => {
+      const { outgoing } = http.env;
+      outgoing.once("close", () =>
+        plane.metrics.requests.labels(line, `${outgoing.statusCode}`).inc(),
+      );
       const key = (await guard.admit(http, route)) as Request["key"];
       const body =
         route.body && (await readBody(http, key ? limit : Math.min(limit, 4096), route.isBulky));

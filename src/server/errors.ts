@@ -17,6 +17,7 @@ const STATUSES: Record<ErrorCode, number> = {
   busy: 409,
   damaged: 500,
   store: 503,
+  overloaded: 429,
 };
 
 function failureOf(error: unknown, log: (line: string) => void): Failure {

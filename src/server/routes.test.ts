@@ -7,7 +7,7 @@ import { spy } from "../../test/support.js";
 
 /** Written apart from the routes, so that a role which is widened by mistake fails here. The first match holds. */
 const ALLOWED = [
-  [/^GET \/(health|openapi.json)$|^POST \/v1\/session$/, "nobody agent approver admin"],
+  [/^GET \/(health|ready|openapi.json)$|^POST \/v1\/session$/, "nobody agent approver admin"],
   [/^GET \/v1\/(me|approvals|runs\/\{id\}.*)$/, "agent approver admin"],
   [/^POST \/v1\/store\/(run|list|entries|blob|inbox|post)$/, "agent approver admin"],
   [/^GET \/api\/v1\//, "agent approver admin"],
@@ -15,7 +15,7 @@ const ALLOWED = [
   [/^GET \/v1\/feed$|^POST \/v1\/(check|runs.*|hooks\/claude-code)$/, "agent admin"],
   [/^POST \/api\/v1\/(evaluation|agents\/initAgent|observability\/events)$/, "agent admin"],
   [/^GET \/v1\/(agents|controls.*|runs|overview|audit.*|approvals.*)$/, "approver admin"],
-  [/^POST \/v1\/approvals\/|^DELETE \/v1\/session$/, "approver admin"],
+  [/^GET \/metrics$|^POST \/v1\/approvals\/|^DELETE \/v1\/session$/, "approver admin"],
   [/./, "admin"],
 ];
 

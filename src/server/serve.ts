@@ -1,6 +1,5 @@
-import { once, setMaxListeners } from "node:events";
+import { setMaxListeners } from "node:events";
 import { createServer } from "node:http";
-import type { AddressInfo } from "node:net";
 import { getRequestListener } from "@hono/node-server";
 import { z } from "zod";
 import type { Agent } from "../agent/agent.js";
@@ -9,15 +8,21 @@ import { type ModelChoice, readAgentFile } from "../agent/file.js";
 import { blueprints } from "../agent/sub-agents.js";
 import { within } from "../base/deadline.js";
 import type { Duration } from "../base/duration.js";
-import { messageOf, ReinsError } from "../base/errors.js";
+import { ReinsError } from "../base/errors.js";
 import { isServerUrl } from "../base/paths.js";
-import { callable, checked, duration, fields, words } from "../base/shape.js";
-import { sentence } from "../base/words.js";
+import { callable, checked, fields } from "../base/shape.js";
+import { connect } from "../fleet/connection.js";
+import { type TemporalOptions, temporalShape } from "../fleet/options.js";
+import { Relay } from "../fleet/relay.js";
 import { ensureAdmin, liveAdmins } from "../plane/keys.js";
-import { Plane } from "../plane/plane.js";
+import type { LogEntry } from "../plane/log.js";
+import { checkIsShared, Plane } from "../plane/plane.js";
 import { DEFAULT_PORT } from "../remote/connection.js";
 import { defaultLocation, openDatabase } from "../stores/open.js";
 import { createApp } from "./app.js";
+import { hostingFields, portShape } from "./hosting.js";
+import { listen } from "./listen.js";
+import { serveProbes } from "./probes.js";
 
 /** `model` and `baseUrl` take the place of those in the agents' files. */
 export interface ServeOptions extends ModelChoice {
@@ -41,12 +46,22 @@ export interface ServeOptions extends ModelChoice {
   bodyLimit?: number;
   /** How long `close` lets calls under way finish. Default: 10s. */
   grace?: Duration;
-  /** Default: stderr. */
+  /** The runs of each agent that it drives at once. More wait in the queue. Default: 1,000. */
+  concurrency?: number;
+  /** With this, `reins worker` drives the runs, and the server only queues them. */
+  temporal?: string | TemporalOptions;
+  /** Also serves `/health`, `/ready` and `/metrics` here, with no key. */
+  opsPort?: number;
+  /** Gets warnings and errors. Default: stderr, unless there is an `onLog`. */
   log?(line: string): void;
+  /** Gets those with their fields, and also each run that stops. */
+  onLog?(entry: LogEntry): void;
 }
 
 export interface Server {
   readonly url: string;
+  /** Present with `opsPort`. */
+  readonly opsUrl?: string;
   /** The first admin key, if this start made it. It is kept nowhere else. */
   readonly adminKey: string | undefined;
   /** A link that signs one browser in as the oldest admin key, within 15 minutes. */
@@ -57,21 +72,12 @@ export interface Server {
 
 const SHORTEST_KEY = 16;
 
-const originShape = z
-  .string()
-  .refine((url) => isServerUrl(url) && URL.parse(url)?.pathname === "/", {
-    error: "must be a URL with no path, such as https://reins.example.com",
-  })
-  .transform((url) => new URL(url));
-
 const serveShape = fields({
   agents: z.array(z.unknown()).default([]),
-  model: words.optional(),
-  baseUrl: words.optional(),
+  ...hostingFields,
+  temporal: temporalShape.optional(),
   db: z.string().default(() => defaultLocation()),
-  port: z.int().min(0).max(65_535).default(DEFAULT_PORT),
-  host: words.default("127.0.0.1"),
-  origins: z.array(originShape).default([]),
+  port: portShape.default(DEFAULT_PORT),
   adminKey: z.string().optional(),
   webhook: fields({
     url: z.string(),
@@ -82,25 +88,30 @@ const serveShape = fields({
     .int()
     .min(1024)
     .default(8 * 1024 * 1024),
-  grace: duration.default(10_000),
+  onLog: callable<(entry: LogEntry) => void>().optional(),
   log: callable<(line: string) => void>().optional(),
 });
 
 /** Starts the control plane and its dashboard. Throws, with nothing left open, if it cannot. */
 export async function serve(options: ServeOptions = {}): Promise<Server> {
   const settings = checked(serveShape, options, "serve");
-  const { db, host, port, origins, webhook, grace, model, baseUrl } = settings;
-  const { log = (line) => void process.stderr.write(`${line}\n`) } = settings;
+  const { db, host, port, origins, webhook, grace, model, baseUrl, temporal, opsPort } = settings;
+  const { onLog, log = (line) => void (onLog || process.stderr.write(`${line}\n`)) } = settings;
   if (isServerUrl(db)) {
     const mend = "Give --db a SQLite file or a postgres:// URL.";
     throw new ReinsError("invalid", `A server cannot keep its data on another server. ${mend}`);
   }
+  if (temporal) checkIsShared(db);
   const given = adminKeyFor(host, settings.adminKey ?? process.env.REINS_ADMIN_KEY);
   const agents = settings.agents.map((agent) => blueprintOf(agent, { model, baseUrl }));
   const plane = new Plane(openDatabase(db), {
     agents,
     webhook,
-    log,
+    concurrency: temporal ? 0 : settings.concurrency,
+    onLog(entry) {
+      if (entry.level !== "info") log(entry.message);
+      onLog?.(entry);
+    },
     isOwnUrl: (url) => isOwn(url, settings),
   });
   const closer = new AbortController();
@@ -108,6 +119,7 @@ export async function serve(options: ServeOptions = {}): Promise<Server> {
   const app = createApp(plane, { ...settings, closing: closer.signal });
   // Hosted tools share this process, and must keep Node's own Request and Response.
   const server = createServer(getRequestListener(app.fetch, { overrideGlobalObjects: false }));
+  const closers: (() => unknown)[] = [];
   const shutDown = async (): Promise<void> => {
     closer.abort();
     const drained = new Promise((resolve) => server.close(resolve));
@@ -116,25 +128,29 @@ export async function serve(options: ServeOptions = {}): Promise<Server> {
     clearInterval(reaper);
     server.closeAllConnections();
     await plane.stop();
+    for (const close of closers) await close();
     await plane.store.close();
   };
   let closed: Promise<void> | undefined;
   try {
     await plane.catalog.sync();
     for (const { definition } of agents) await plane.host.plan(definition.name);
-    await once(server.listen(port, host), "listening").catch((error: unknown) => {
-      const cause = sentence(`Cannot listen on ${host}:${port}: ${messageOf(error)}`);
-      throw new ReinsError("invalid", `${cause} Choose another --port or --host.`);
-    });
+    const link = temporal && (await connect(temporal));
+    if (link) closers.push(() => link.close());
+    const probes = opsPort === undefined ? undefined : await serveProbes(plane, host, opsPort);
+    if (probes) closers.push(probes.close);
+    const url = await listen(server, host, port, "--port");
     if (plane.catalog.changes.length === 0)
-      log(`No server has used ${plane.store.location} before, so it has no controls yet.`);
+      plane.log(`No server has used ${plane.store.location} before, so it has no controls yet.`);
     // Last, so that a start which fails does not make a key that nobody is shown.
     const adminKey = await ensureAdmin(plane.catalog, given);
-    const url = urlOf(server.address() as AddressInfo);
     const home = origins[0]?.origin ?? url;
     plane.start(home);
+    const relay = link && new Relay(plane, link);
+    if (relay) plane.repeat(() => relay.advance());
     return {
       url,
+      opsUrl: probes?.url,
       adminKey,
       async signInLink() {
         const [admin] = liveAdmins(plane.catalog);
@@ -171,9 +187,4 @@ function blueprintOf(agent: unknown, choice: ModelChoice): Blueprint {
     typeof agent === "string" ? readAgentFile(agent, [choice]) : blueprints.get(Object(agent));
   if (blueprint) return blueprint;
   throw new ReinsError("invalid", "serve.agents: Each must be a file's path, or made by agent().");
-}
-
-function urlOf({ address, family, port }: AddressInfo): string {
-  if (address === "0.0.0.0" || address === "::") return `http://127.0.0.1:${port}`;
-  return `http://${family === "IPv6" ? `[${address}]` : address}:${port}`;
 }

@@ -39,7 +39,7 @@ export async function connectPostgres(url: string, location: string): Promise<Dr
   ): Promise<Row[]> => {
     const statement = prepared.get(sql) ?? {
       name: `reins_${sha256(sql).slice(0, 16)}`,
-      text: sql.replaceAll("NOW_MS", POSTGRES.now),
+      text: sql.replaceAll("NOW_MS", POSTGRES.now).replace("SKIP_LOCKED", "FOR UPDATE SKIP LOCKED"),
     };
     prepared.set(sql, statement);
     return (await on.query({ ...statement, values })).rows;

@@ -119,6 +119,9 @@ const MIGRATIONS: ((dialect: Dialect) => string)[] = [
       amount DOUBLE PRECISION NOT NULL,
       PRIMARY KEY (span, bucket, agent, metric, name)
     ) ${clustered};`,
+  () => `
+    ALTER TABLE reins_runs ADD COLUMN relayed_until BIGINT NOT NULL DEFAULT 0;
+    CREATE TABLE reins_meters (name TEXT PRIMARY KEY, body TEXT NOT NULL);`,
 ];
 
 export const FORMAT = MIGRATIONS.length;

@@ -7,6 +7,7 @@ import type {
   Debit,
   Entry,
   Letter,
+  Reading,
   Receipt,
   RunFilter,
   RunRow,
@@ -16,7 +17,10 @@ import type {
 
 export type Value = string | number;
 export type Row = Record<string, unknown>;
-/** SQL with `$1`-style parameters and `NOW_MS` for the store's clock, then the parameters. */
+/**
+ * SQL with `$1`-style parameters, then the parameters. `NOW_MS` is the store's clock, and `SKIP_LOCKED`
+ * ends a `SELECT` whose rows no other process is to wait for.
+ */
 export type Statement = [sql: string, ...values: Value[]];
 
 /** The little that differs between SQL databases. Each statement is prepared once. */
@@ -48,8 +52,20 @@ export const INSERT_ENTRY =
 const RUN = "*, CASE WHEN lease_until > NOW_MS THEN 1 ELSE 0 END AS is_leased";
 const OWNED = "id = $1 AND epoch = $2 AND lease_until > 0";
 
-/** Mail wakes a hosted run in the commit that stores it, whatever process sends it. */
-const WAKE = "CASE WHEN is_hosted = 1 THEN NOW_MS END";
+/**
+ * Mail wakes a hosted run in the commit that stores it, whatever process sends it. One that is due
+ * already keeps its place in the queue.
+ */
+export const WAKE = `
+  wake_at = CASE WHEN wake_at < NOW_MS THEN wake_at WHEN is_hosted = 1 THEN NOW_MS END,
+  relayed_until = 0`;
+
+const READ_METER = `
+  SELECT coalesce((SELECT body FROM reins_meters WHERE name = $1), '{}') AS body, NOW_MS AS now`;
+const SWAP_METER = `
+  INSERT INTO reins_meters (name, body) VALUES ($1, $3)
+  ON CONFLICT (name) DO UPDATE SET body = $3 WHERE reins_meters.body = $2
+  RETURNING body, NOW_MS AS now`;
 
 const SPENT = `
   SELECT coalesce(sum(amount), 0) AS spent FROM reins_debits
@@ -170,6 +186,14 @@ export class SqlStore implements Store {
     await this.query("DELETE FROM reins_debits WHERE expires_at <= NOW_MS - $1", Math.ceil(age));
   }
 
+  async meter(name: string, swap?: { from: string; to: string }): Promise<Reading> {
+    const isWrite = swap && swap.from !== swap.to;
+    const [swapped] = isWrite ? await this.query(SWAP_METER, name, swap.from, swap.to) : [];
+    const { body, now } = (swapped ?? (await this.query(READ_METER, name))[0]) as Row;
+    const isSwapped = isWrite ? swapped !== undefined : body === swap?.to;
+    return { body: `${body}`, now: Number(now), isSwapped };
+  }
+
   async renew(runId: string, epoch: number, leaseMs: number): Promise<Receipt | undefined> {
     const sql = `UPDATE reins_runs SET lease_until = NOW_MS + $3 WHERE ${OWNED} RETURNING inbox_length`;
     return toReceipt(await this.query(sql, runId, epoch, leaseMs));
@@ -215,7 +239,7 @@ export class SqlStore implements Store {
         key,
         body,
       ],
-      [`UPDATE reins_runs SET inbox_length = ${count}, wake_at = ${WAKE} WHERE id = $1`, runId],
+      [`UPDATE reins_runs SET inbox_length = ${count}, ${WAKE} WHERE id = $1`, runId],
     ]);
     return posted.length > 0;
   }

@@ -19,7 +19,9 @@ export async function connectSqlite(path: string): Promise<Driver> {
   const db = await open(path);
   const prepared = new Map<string, Database.Statement>();
   const query = (...[sql, ...values]: Statement): Row[] => {
-    const statement = prepared.get(sql) ?? db.prepare(sql.replaceAll("NOW_MS", SQLITE.now));
+    const statement =
+      prepared.get(sql) ??
+      db.prepare(sql.replaceAll("NOW_MS", SQLITE.now).replace("SKIP_LOCKED", ""));
     prepared.set(sql, statement);
     // SQLite takes `$1` for a name, so the values go as an object.
     const named: Record<number, Value> = {};

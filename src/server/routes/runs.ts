@@ -11,8 +11,10 @@ import { follow, itemsOf } from "../../journal/follow.js";
 import { isDue as isUnread, readInbox } from "../../journal/inbox.js";
 import type { Outcome } from "../../journal/outcome.js";
 import { findRun, fold } from "../../journal/read.js";
+import type { RunRow } from "../../journal/store.js";
 import { type Progress, runSummaryShape } from "../../plane/digest.js";
-import { type Ownership, ownershipOf, reserve } from "../../plane/ownership.js";
+import { hasMoreToCome } from "../../plane/due.js";
+import { type Ownership, reserve } from "../../plane/ownership.js";
 import { readPage } from "../../plane/pages.js";
 import { cancel, type PendingItem, pendingIn } from "../../run/decide.js";
 import { deciderFor, requireAccess } from "../access.js";
@@ -78,7 +80,8 @@ async function goOn(
   checkIsHosted(runId, ownership);
   const { agent } = await findRun(plane.store, runId);
   const plan = await plane.host.ready(agent, ownership.keyId);
-  await plane.host.begin(plan, sending ? driveRequest(key, runId, sending) : { runId });
+  const next = sending ? driveRequest(key, runId, sending) : { runId };
+  await plane.queue.admit(plan, runId, () => plane.queue.begin(plan, next));
   return { runId };
 }
 
@@ -124,11 +127,12 @@ export const runRoutes = [
       const first = driveRequest(key, body.id, { messageId: "task", ...body });
       const { runId } = first;
       checkIsRoot(runId);
-      await plane.host.ready(body.agent, key.id);
-      await reserve(plane.store, runId, { keyId: key.id, isHosted: true });
-      const ownership = await requireAccess(request, runId);
-      checkIsHosted(runId, ownership);
-      await plane.host.begin(await plane.host.ready(body.agent, ownership.keyId), first);
+      await plane.queue.admit(await plane.host.ready(body.agent, key.id), runId, async () => {
+        await reserve(plane.store, runId, { keyId: key.id, isHosted: true });
+        const ownership = await requireAccess(request, runId);
+        checkIsHosted(runId, ownership);
+        await plane.queue.begin(await plane.host.ready(body.agent, ownership.keyId), first);
+      });
       return { runId };
     },
   }),
@@ -189,11 +193,9 @@ export const runRoutes = [
       await requireAccess(request, params.id);
       let row = await findRun(plane.store, params.id);
       const after = Number(http.req.header("last-event-id")) || query.after;
-      // What was read is older than the answer about being due, so it is read once more.
-      const stays = async (read: typeof row): Promise<boolean> => {
-        if (query.stay || (await ownershipOf(plane.store, read.id))?.isDue) return true;
-        row = await findRun(plane.store, read.id);
-        return row.isLeased || row.length > read.length;
+      const stays = async (read: RunRow): Promise<boolean> => {
+        row = read;
+        return query.stay || hasMoreToCome(plane.store, read);
       };
       return eventStream(request, async function* (signal) {
         for await (const item of follow(plane.store, params.id, { after, signal, stays }))

@@ -1,0 +1,88 @@
+import type { Blueprint } from "../agent/draft.js";
+import { ReinsError } from "../base/errors.js";
+import { checked } from "../base/shape.js";
+import { connect } from "../fleet/connection.js";
+import { temporalShape } from "../fleet/options.js";
+import { Relay } from "../fleet/relay.js";
+import { follow, type StreamItem } from "../journal/follow.js";
+import type { Outcome } from "../journal/outcome.js";
+import { readRun } from "../journal/read.js";
+import type { RunRow } from "../journal/store.js";
+import { hasMoreToCome, takeIn } from "../plane/due.js";
+import { ownershipOf, reserve } from "../plane/ownership.js";
+import { checkIsShared, Plane } from "../plane/plane.js";
+import type { DriveRequest } from "../run/drive.js";
+import type { Plan } from "../run/run.js";
+import { type FleetFlags, temporalFrom } from "./fleet-flags.js";
+import type { Invocation } from "./invocation.js";
+
+export interface Follower {
+  signal: AbortSignal;
+  onItem(item: StreamItem): void;
+  /** No worker has taken the run for some seconds. */
+  onIdle(): void;
+}
+
+export interface Sender {
+  plan: Plan;
+  /** Queues the request, if there is one, and follows the run until it rests. Undefined if `signal` aborts. */
+  send(request: DriveRequest | undefined, follower: Follower): Promise<Outcome | undefined>;
+}
+
+const PATIENCE = 5000;
+
+/** For `run` and `resume` on a fleet. This process masks the message, and runs nothing. */
+export async function senderFor(
+  invocation: Invocation,
+  blueprint: Blueprint,
+  flags: FleetFlags,
+  runId: string,
+): Promise<Sender> {
+  checkIsShared(invocation.location);
+  const link = await connect(checked(temporalShape, temporalFrom(flags), "--temporal"));
+  invocation.onClose(() => link.close());
+  const store = invocation.database({ create: true });
+  const plane = new Plane(store, {
+    agents: [blueprint],
+    concurrency: 0,
+    // The workers say which server a URL among the controls may be.
+    isOwnUrl: () => true,
+    onLog() {},
+  });
+  invocation.onClose(() => plane.host.close(0));
+  await plane.catalog.sync();
+  const ownership = await ownershipOf(store, runId);
+  if (ownership && !ownership.isHosted && ownership.keyId !== 0) {
+    const cause = `Run "${runId}" is driven by its agent's own process, not by a fleet.`;
+    throw new ReinsError("conflict", `${cause} Go on with it there.`);
+  }
+  const plan = await plane.host.ready(blueprint.definition.name, ownership?.keyId ?? 0);
+  let after = (await store.run(runId))?.length ?? 0;
+  return {
+    plan,
+    async send(request, { signal, onItem, onIdle }) {
+      if (request) {
+        await plane.queue.admit(plan, runId, async () => {
+          await reserve(store, runId, { keyId: 0, isHosted: true });
+          await plane.queue.begin(plan, request);
+          if (ownership?.isHosted === false) await takeIn(store, runId);
+        });
+      }
+      // The run is stored. If this fails, any worker tells Temporal of it.
+      await new Relay(plane, link).advance().catch(() => {});
+      const idle = setTimeout(async () => {
+        if ((await store.run(runId).catch(() => undefined))?.isLeased === false) onIdle();
+      }, PATIENCE);
+      const stays = (row: RunRow): Promise<boolean> => hasMoreToCome(store, row);
+      try {
+        for await (const item of follow(store, runId, { after, signal, stays })) {
+          if (item.type !== "text") after = item.seq;
+          onItem(item);
+        }
+      } finally {
+        clearTimeout(idle);
+      }
+      return signal.aborted ? undefined : (await readRun(store, runId)).task.outcome;
+    },
+  };
+}

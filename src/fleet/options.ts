@@ -1,0 +1,50 @@
+import { z } from "zod";
+import { fields, words } from "../base/shape.js";
+
+/** Whatever is left out comes from the variables that Temporal's own command line reads. */
+export interface TemporalOptions {
+  /** `HOST:PORT`. */
+  address: string;
+  /** Default: `TEMPORAL_NAMESPACE`, or `default`. */
+  namespace?: string;
+  /** Names the task queues and workflows. Each database needs its own. Default: `reins`. */
+  queue?: string;
+  /** Default: `TEMPORAL_API_KEY`. */
+  apiKey?: string;
+  /** Default: `TEMPORAL_TLS`, or on if there is a key or a file for it. */
+  tls?: boolean;
+  /** PEM files. Default: `TEMPORAL_TLS_SERVER_CA_CERT_PATH`, `…_CLIENT_CERT_PATH` and `…_CLIENT_KEY_PATH`. */
+  caFile?: string;
+  certFile?: string;
+  keyFile?: string;
+  /** The name on the server's certificate, if it is not the address. Default: `TEMPORAL_TLS_SERVER_NAME`. */
+  serverName?: string;
+}
+
+function orFrom(variable: string): z.ZodType<string | undefined, string | undefined> {
+  return words
+    .optional()
+    .transform((given) => given ?? (process.env[variable]?.trim() || undefined));
+}
+
+export const temporalShape = z.preprocess(
+  (given) => (typeof given === "string" ? { address: given } : given),
+  fields({
+    address: z.string().regex(/^(\[[\da-f:]+\]|[\w.-]+)(:\d{1,5})?$/i, {
+      error: "must be Temporal's HOST:PORT, such as 127.0.0.1:7233",
+    }),
+    namespace: orFrom("TEMPORAL_NAMESPACE").transform((name) => name ?? "default"),
+    queue: z
+      .string()
+      .regex(/^[\w.-]{1,100}$/, "must have up to 100 letters, digits and _ . -")
+      .default("reins"),
+    apiKey: orFrom("TEMPORAL_API_KEY"),
+    tls: z.boolean().optional(),
+    caFile: orFrom("TEMPORAL_TLS_SERVER_CA_CERT_PATH"),
+    certFile: orFrom("TEMPORAL_TLS_CLIENT_CERT_PATH"),
+    keyFile: orFrom("TEMPORAL_TLS_CLIENT_KEY_PATH"),
+    serverName: orFrom("TEMPORAL_TLS_SERVER_NAME"),
+  }),
+);
+
+export type TemporalSettings = z.output<typeof temporalShape>;

@@ -1,0 +1,85 @@
+import { randomBytes } from "node:crypto";
+import { hostname } from "node:os";
+import { fileURLToPath } from "node:url";
+import { DefaultLogger, NativeConnection, Runtime, Worker } from "@temporalio/worker";
+import { within } from "../base/deadline.js";
+import { messageOf } from "../base/errors.js";
+import { leaseLength } from "../journal/lease.js";
+import type { Log } from "../plane/log.js";
+import type { Plane } from "../plane/plane.js";
+import { activitiesOf } from "./activities.js";
+import { connectionOptions, taskQueueOf } from "./connection.js";
+import type { TemporalSettings } from "./options.js";
+
+export interface Workers {
+  /** Rejects if one of them fails for good. */
+  readonly running: Promise<unknown>;
+  /** Takes no more work, lets each run finish its action for up to `grace` ms, and hands the runs back. */
+  drain(grace: number): Promise<void>;
+}
+
+/** If Temporal is away, it finds out by the heartbeats. */
+const TO_HAND_BACK = 5000;
+
+/** One for the workflows, and one for each agent, so that a run goes only to a process that has its agent. */
+export async function startWorkers(
+  plane: Plane,
+  settings: TemporalSettings,
+  concurrency: number,
+): Promise<Workers> {
+  install(plane.log);
+  const connection = await NativeConnection.connect(connectionOptions(settings));
+  const { advance, cancel } = activitiesOf(plane);
+  const common = {
+    connection,
+    namespace: settings.namespace,
+    identity: `${hostname()}-${process.pid}-${randomBytes(3).toString("hex")}`,
+  };
+  const workers = [
+    await Worker.create({
+      ...common,
+      taskQueue: settings.queue,
+      workflowsPath: fileURLToPath(new URL("workflow.js", import.meta.url)),
+      activities: { cancel },
+      // A history is a few events, and a cache would make a waiting run cost memory.
+      maxCachedWorkflows: 0,
+    }),
+  ];
+  for (const [agent, { definition }] of plane.host.blueprints) {
+    const worker = await Worker.create({
+      ...common,
+      taskQueue: taskQueueOf(settings, agent),
+      activities: { advance },
+      maxConcurrentActivityTaskExecutions: Math.min(
+        concurrency,
+        definition.capacity.runs ?? Infinity,
+      ),
+      // By default the SDK holds a heartbeat back until four fifths of the time allowed are gone.
+      maxHeartbeatThrottleInterval: leaseLength() / 3,
+    });
+    workers.push(worker);
+  }
+  const running = Promise.all(workers.map((worker) => worker.run()));
+  return {
+    running,
+    async drain(grace) {
+      for (const worker of workers) if (worker.getState() === "RUNNING") worker.shutdown();
+      await plane.host.close(grace);
+      await within(TO_HAND_BACK, undefined, () => running.then(() => connection.close()));
+    },
+  };
+}
+
+/** What an activity throws, it has logged already, or it is no fault. */
+const KNOWN =
+  /^Activity failed|^No workflows registered|Activity not found on completion|Error when recording heartbeat/;
+
+function install(log: Log): void {
+  const logger = new DefaultLogger("WARN", ({ level, message, meta }) => {
+    if (KNOWN.test(message)) return;
+    const why = meta?.error ? `: ${messageOf(meta.error)}` : "";
+    log(`Temporal: ${message}${why}`, { level: level === "ERROR" ? "error" : "warn" });
+  });
+  const logging = { filter: { core: "WARN", other: "ERROR" }, forward: {} } as const;
+  Runtime.install({ logger, shutdownSignals: [], telemetryOptions: { logging } });
+}

@@ -1,0 +1,29 @@
+import type { SettledRate } from "../capacity/options.js";
+import type { Pacer } from "../capacity/pacer.js";
+import type { ModelRequest } from "../context/request.js";
+import type { Trace } from "../telemetry/trace.js";
+import { type Model, type ModelCall, ModelFailure, type ModelReply } from "./model.js";
+
+/** A model, and the line for it. */
+export interface PacedModel extends Model {
+  readonly pacer: Pacer;
+  readonly rate: SettledRate;
+}
+
+/** Every request goes through here once it has had its turn, whether for a step, a summary or a judge. */
+export async function askModel(
+  model: PacedModel,
+  request: ModelRequest,
+  call: ModelCall & { trace: Trace; ticket: ReturnType<Pacer["enter"]> },
+): Promise<ModelReply> {
+  const sentAt = Date.now();
+  try {
+    const reply = await call.trace.model(model.name, request, () => model.reply(request, call));
+    if (reply.usage) call.ticket?.settle(reply.usage.inputTokens + reply.usage.outputTokens);
+    return reply;
+  } catch (error) {
+    if (error instanceof ModelFailure && error.status === 429)
+      await model.pacer.slowDown(error.retryAfter, Date.now() - sentAt);
+    throw error;
+  }
+}

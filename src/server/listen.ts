@@ -1,0 +1,21 @@
+import { once } from "node:events";
+import type { Server } from "node:http";
+import type { AddressInfo } from "node:net";
+import { messageOf, ReinsError } from "../base/errors.js";
+import { sentence } from "../base/words.js";
+
+/** Gives the URL at which `server` then answers. `flag` is the one that chose the port. */
+export async function listen(
+  server: Server,
+  host: string,
+  wanted: number,
+  flag: string,
+): Promise<string> {
+  await once(server.listen(wanted, host), "listening").catch((error: unknown) => {
+    const cause = sentence(`Cannot listen on ${host}:${wanted}: ${messageOf(error)}`);
+    throw new ReinsError("invalid", `${cause} Choose another ${flag} or --host.`);
+  });
+  const { address, family, port } = server.address() as AddressInfo;
+  if (address === "0.0.0.0" || address === "::") return `http://127.0.0.1:${port}`;
+  return `http://${family === "IPv6" ? `[${address}]` : address}:${port}`;
+}

@@ -1,0 +1,41 @@
+import { createServer } from "node:http";
+import { getRequestListener } from "@hono/node-server";
+import { Hono } from "hono";
+import { within } from "../base/deadline.js";
+import { VERSION } from "../base/version.js";
+import type { Plane } from "../plane/plane.js";
+import { listen } from "./listen.js";
+
+const LONGEST_QUERY = 2000;
+
+/** It asks nothing of the database, since a restart would not bring that back. */
+export const HEALTH = { status: "healthy", version: VERSION } as const;
+
+export async function readiness({ host, store }: Plane): Promise<Response> {
+  const answer = await within(LONGEST_QUERY, undefined, () => store.query("SELECT 1"));
+  const status = host.isStopping
+    ? "draining"
+    : answer.type === "returned"
+      ? "ready"
+      : "no_database";
+  return Response.json({ status }, { status: status === "ready" ? 200 : 503 });
+}
+
+export function metrics(plane: Plane): Promise<Response> {
+  return plane.metrics.scrape(plane.host.blueprints.keys());
+}
+
+/** A port of their own, with no key, for an orchestrator and Prometheus. It stays up during a drain. */
+export async function serveProbes(
+  plane: Plane,
+  host: string,
+  port: number,
+): Promise<{ url: string; close(): void }> {
+  const app = new Hono()
+    .get("/health", () => Response.json(HEALTH))
+    .get("/ready", () => readiness(plane))
+    .get("/metrics", () => metrics(plane));
+  const server = createServer(getRequestListener(app.fetch, { overrideGlobalObjects: false }));
+  const url = await listen(server, host, port, "--ops-port");
+  return { url, close: () => server.close().closeAllConnections() };
+}
