@@ -5,6 +5,7 @@ import { identifier } from "../controls/shapes.js";
 import { schemaShape } from "../gate/registry.js";
 import type { Effect, Schema } from "../gate/tool.js";
 import type { GuestRun } from "../guest/guest-run.js";
+import { isPlain, keeping } from "../guest/keeping.js";
 import type { Report } from "../guest/report.js";
 import type { Ended, Passed, Retry } from "../guest/talk.js";
 import type { WaitingItem } from "../journal/outcome.js";
@@ -99,7 +100,8 @@ export function wrapping(runOf: () => GuestRun): Wrap {
       if (found.type === "waiting")
         return { status: "waiting", waiting: found.item, text: found.words };
       if (found.type === "cleared") {
-        const { value, idempotencyKey } = found;
+        const { idempotencyKey } = found;
+        const value = tool.input || isPlain(parsed) ? found.value : keeping(parsed, found.value);
         let report: Report;
         try {
           report = { value: await fn(value as never, { idempotencyKey, runId: run.id }) };
