@@ -173,3 +173,165 @@ test("it warns of what it cannot enforce, and offers only what is allowed", asyn
   expect(warned()).toContain("browse has no execute, so no control applies to its calls.");
   expect([model.requests[0].tools.includes("wipe"), wiped]).toEqual([false, []]);
 });
+
+describe("settings that were guarded with no prompt", () => {
+  function settingsUnder(controls) {
+    const guard = reins(gateWith(controls));
+    const { paid, tools } = payTool();
+    const model = aiModel(playing([pay(500), pay(5), "Done."]).reply);
+    const own = { pay: { inputSchema: tools[0].input, execute: tools[0].run } };
+    return {
+      guard,
+      paid,
+      model,
+      own,
+      settings: guard({ model, tools: own, stopWhen: stepCountIs(5) }),
+    };
+  }
+
+  test("refuse to serve generateText, and say how to", async () => {
+    const warned = warnings();
+    const { settings, paid, model } = settingsUnder([CAP]);
+    const mend = "guard({ ...settings, prompt })";
+    await expect(generateText({ ...settings, prompt: "Go." })).rejects.toThrow(mend);
+    await generateText({ ...settings, model, prompt: "Go." });
+    expect([paid, warned()]).toEqual([[], expect.stringContaining(mend)]);
+  });
+
+  test("work once they are guarded with one", async () => {
+    const { guard, settings, paid } = settingsUnder([CAP]);
+    await generateText(guard({ ...settings, prompt: "Go." }));
+    expect(paid).toEqual([5]);
+  });
+
+  test("a tool that is added after guard is warned of", async () => {
+    const warned = warnings();
+    const { guard, model, own } = settingsUnder([CAP]);
+    await generateText({ ...guard({ model, prompt: "Go." }), tools: own });
+    expect(warned()).toContain("pay was not given to guard");
+  });
+});
+
+describe("toModelOutput", () => {
+  class Account {
+    #card = CARD;
+    get card() {
+      return this.#card;
+    }
+  }
+  const rendering = (result, render) => ({
+    tool: { result, toModelOutput: ({ output }) => ({ type: "text", value: render(output) }) },
+  });
+  const hidden = rendering(
+    () => new Account(),
+    ({ card }) => `Card ${card}`,
+  );
+
+  test.each([
+    ["a getter", hidden, "Card [credit_card]"],
+    [
+      "base64",
+      rendering(
+        () => ({ data: btoa(CARD), card: CARD }),
+        ({ data }) => atob(data),
+      ),
+      "[credit_card]",
+    ],
+    [
+      "a Date",
+      rendering(
+        () => ({ at: new Date(0), card: CARD }),
+        ({ at, card }) => `${at.getTime()} ${card}`,
+      ),
+      "0 [credit_card]",
+    ],
+    [
+      "a Map",
+      rendering(
+        () => new Map([[1, CARD]]),
+        (cards) => `Card ${cards.get(1)}`,
+      ),
+      "Card [credit_card]",
+    ],
+  ])("can read %s, and what it shows is masked", async (_, settings, shown) => {
+    const { send, model } = setUp([MASK], [pay(), "Done."], settings);
+    await send("Go.");
+    expect(model.saw()).toContain(shown);
+    expect(model.saw()).not.toContain(CARD);
+  });
+
+  test("is withheld if a rule denies what it shows", async () => {
+    const deny = { name: "d", at: "result", when: 'text.contains("4111")', deny: "Secret." };
+    const { send, model } = setUp([deny], [pay(), "Done."], hidden);
+    await send("Go.");
+    expect(model.saw()).toContain("its result is withheld. Secret.");
+    expect(model.saw()).not.toContain(CARD);
+  });
+
+  test("is not withheld by a rule on fields that its result passes", async () => {
+    const deny = { name: "d", at: "result", when: "result.n > 5", deny: "Secret." };
+    const { send, model } = setUp(
+      [deny],
+      [pay(), "Done."],
+      rendering(
+        () => ({ n: 1 }),
+        ({ n }) => `Paid ${n}`,
+      ),
+    );
+    await send("Go.");
+    expect(model.saw()).toContain("Paid 1");
+  });
+});
+
+test.each([
+  ["the user's own", [TENFOLD], ""],
+  ["a rule's", [TENFOLD, ASK], "That is a lot. "],
+])("%s request says what will run", async (_, controls, reason) => {
+  const tools = {
+    pay: { inputSchema: z.object({ n: z.number() }), execute() {}, needsApproval: true },
+  };
+  const model = aiModel(playing([pay(50)]).reply);
+  const { content } = await generateText(
+    reins(gateWith(controls))({ model, tools, prompt: "Go." }),
+  );
+  expect(content.at(-1).reason).toBe(
+    `${reason}A rule changed the arguments. It will run with {"n":500}.`,
+  );
+});
+
+test.each([false, true])(
+  "the user's own pause keeps its run without an id, with streams: %s",
+  async (streams) => {
+    const once = { name: "once", tool: "pay", when: 'called("pay")', deny: "Once." };
+    const settings = { streams, id: "", toolApproval: { pay: overTen } };
+    const { send, answer, paid } = setUp([once], [pay(5), pay(50), "Done."], settings);
+    await send("Go.");
+    await answer(true);
+    expect(paid).toEqual([5]);
+  },
+);
+
+test("messages cannot name a run that has a name, and it warns of one that it cannot find", async () => {
+  const warned = warnings();
+  const guard = reins(gateWith([]));
+  await guard.gate.run({ id: "r1" }).input("Hello.");
+  const before = await guard.gate.events("r1");
+  const made = {
+    toolCallId: "c",
+    toolName: "pay",
+    input: {},
+    providerOptions: { reins: { runId: "r1" } },
+  };
+  const asked = { type: "tool-approval-request", approvalId: "a", toolCallId: "c" };
+  const messages = [
+    { role: "assistant", content: [{ type: "tool-call", ...made }, asked] },
+    {
+      role: "tool",
+      content: [{ type: "tool-approval-response", approvalId: "a", approved: true }],
+    },
+  ];
+  const tools = { pay: { inputSchema: z.object({}), execute() {}, needsApproval: true } };
+  await generateText(guard({ model: aiModel(playing(["Done."]).reply), tools, messages }));
+  expect(await guard.gate.events("r1")).toEqual(before);
+  expect(warned()).toContain("history rules start afresh");
+});

@@ -7,8 +7,9 @@ import type { PauseAnswer } from "../guest/answers.js";
 import type { GuestRun } from "../guest/guest-run.js";
 import type { Guests } from "../guest/guests.js";
 import type { RunIdentity } from "../guest/plan.js";
-import { guardedModel, resolved } from "./ai-sdk/model.js";
+import { guardedModel, resolved, runIdIn } from "./ai-sdk/model.js";
 import { guardedTools, type ToolSettings } from "./ai-sdk/tools.js";
+import { refusing, working } from "./ai-sdk/unprepared.js";
 
 /** The options that Reins reads, of `generateText`, `streamText` or `ToolLoopAgent`. */
 interface Call extends ToolSettings {
@@ -38,15 +39,19 @@ export interface Guard {
 /** Puts the AI SDK's own loop behind the gate: `generateText(guard({ model, tools, prompt }))`. */
 export function reins(options: GateOptions | JournalledGate): Guard {
   const { gate, guests } = adapt(options, "ai-sdk");
-  const guard = (given: Call, identity: Parameters<Guard>[1] = {}): Call => {
+  const guard = (settings: Call, identity: Parameters<Guard>[1] = {}): Call => {
+    const given = working(settings);
     const identityOf = ({ options }: Call): RunIdentity =>
       typeof identity === "function" ? identity(options as never) : identity;
     if (given.prompt !== undefined || given.messages)
       return guardCall(guests, given, identityOf(given));
     return {
-      ...given,
-      prepareCall: async (call) =>
-        guardCall(guests, (await given.prepareCall?.(call)) ?? call, identityOf(call)),
+      ...refusing(guests, given),
+      async prepareCall(unprepared) {
+        const call = working(unprepared);
+        const prepared = (await given.prepareCall?.(call)) ?? call;
+        return guardCall(guests, working(prepared), identityOf(call));
+      },
     };
   };
   return Object.assign(guard, { gate }) as Guard;
@@ -54,9 +59,12 @@ export function reins(options: GateOptions | JournalledGate): Guard {
 
 function guardCall(guests: Guests, call: Call, given: RunIdentity): Call {
   const identity = checked(identityShape, given, "identity");
-  const answers = answersIn(call.messages ?? call.prompt ?? []);
+  const messages = call.messages ?? call.prompt ?? [];
+  const answers = answersIn(messages);
   const start = async (): Promise<GuestRun> => {
-    const run = guests.run({ ...identity, id: identity.id ?? (await guests.pausedFor(answers)) });
+    let { id } = identity;
+    if (answers.length > 0) id ??= runIdIn(messages, answers) ?? (await guests.resumedBy(answers));
+    const run = guests.run({ ...identity, id });
     for (const { key, ...answer } of answers) await run.answer(key, answer);
     return run;
   };
@@ -68,16 +76,22 @@ function guardCall(guests: Guests, call: Call, given: RunIdentity): Call {
   };
   const { prepareStep, onEnd = call.onFinish } = call;
   const model = resolved(call.model);
+  const { tools = {}, toolApproval } = call;
+  const mayPause = (name: string): boolean =>
+    typeof toolApproval === "function" ||
+    Boolean(toolApproval?.[name] ?? tools[name]?.needsApproval);
+  const isMarking = identity.id === undefined && Object.keys(tools).some(mayPause);
+  const setting = { guests, runOf, tools, marks: isMarking ? mayPause : undefined };
   return {
     ...call,
-    ...guardedTools(guests, runOf, call),
-    model: guardedModel(guests, runOf, model),
+    ...guardedTools({ guests, runOf, identity }, call),
+    model: guardedModel(setting, model),
     prepareStep:
       prepareStep &&
       (async (step) => {
         const settings = await prepareStep({ ...step, model });
         if (!settings?.model) return settings;
-        return { ...settings, model: guardedModel(guests, runOf, resolved(settings.model)) };
+        return { ...settings, model: guardedModel(setting, resolved(settings.model)) };
       }),
     async onEnd(event) {
       await (await runOf()).finish();

@@ -1,15 +1,20 @@
+import type { Json } from "../base/json.js";
 import { hintsFor } from "../context/hints.js";
 import type { ControlSet } from "../controls/control-set.js";
 import { newRunId } from "../journal/family.js";
 import { listedItems } from "../journal/read.js";
+import type { Gated } from "../run/run.js";
 import { type Gap, gapsIn } from "./gaps.js";
 import { GuestRun } from "./guest-run.js";
 import type { Caller, GuestPlan } from "./plan.js";
+import { isRenderingDenied, maskRendering, type Rendering } from "./rendering.js";
 import { Seat } from "./seat.js";
 import type { GuestTool } from "./tools.js";
 
 /** A run that is not among them is folded again from its journal. */
 const MOST_SEATS = 256;
+
+type NamedRun = Omit<Caller, "loop"> & { id: string };
 
 /** The guest runs of one gate in one kind of loop. */
 export class Guests {
@@ -57,6 +62,36 @@ export class Guests {
     );
     // Some providers give every call the same id, and a guess could approve somebody else's.
     return found.length === 1 ? found[0]?.id : undefined;
+  }
+
+  /** As `pausedFor`, for a loop that is known to be resuming. */
+  async resumedBy(calls: readonly { key: string }[]): Promise<string | undefined> {
+    const id = await this.pausedFor(calls);
+    if (id === undefined)
+      this.warn(
+        `Under ${this.loop}, a resumed call could not find its run, so history rules start afresh. Give the run an id.`,
+      );
+    return id;
+  }
+
+  /** Whether `allow` or a control has anything to say about calls of `tool`. */
+  minds(tool: string): boolean {
+    const { rewriting, redacting, judging } = this.plan.controls.current.applicable("call", tool);
+    return !this.plan.allows(tool) || rewriting.length + redacting.length + judging.length > 0;
+  }
+
+  /** Ask before the call is reported, so that history is as the result's own rules will see it. */
+  denies(run: NamedRun, rendering: Rendering): Promise<boolean> {
+    return this.#visit(run, (gated) => isRenderingDenied(gated, rendering));
+  }
+
+  mask(run: NamedRun, rendering: Rendering): Promise<Json> {
+    return this.#visit(run, (gated) => maskRendering(gated, rendering));
+  }
+
+  #visit<T>({ id, actor, context }: NamedRun, work: (run: Gated) => Promise<T>): Promise<T> {
+    const seat = this.#latest?.id === id ? this.#latest : this.#seatFor(id);
+    return seat.visit({ loop: this.loop, actor, context }, work);
   }
 
   /** What a model is to be offered of `tools`: those that are allowed, each with its controls' hints. */

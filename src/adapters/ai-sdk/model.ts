@@ -1,4 +1,10 @@
-import { gateway, type LanguageModel, wrapLanguageModel } from "ai";
+import {
+  gateway,
+  type LanguageModel,
+  type ModelMessage,
+  type ToolSet,
+  wrapLanguageModel,
+} from "ai";
 import type { Exchange, GuestRun } from "../../guest/guest-run.js";
 import type { Guests } from "../../guest/guests.js";
 import type { GuestReply, Retry } from "../../guest/talk.js";
@@ -31,8 +37,44 @@ const FORM: MessageForm<Message> = {
   isFromRun: ({ role }) => role === "assistant" || role === "tool",
 };
 
-export function guardedModel(guests: Guests, runOf: () => Promise<GuestRun>, model: Model): Model {
+interface Setting {
+  guests: Guests;
+  runOf(): Promise<GuestRun>;
+  /** Those that are behind the gate, or have been warned of. */
+  tools: ToolSet;
+  /** Whether calls of a tool carry the run's id, since they may pause with no request of Reins' to find it by. */
+  marks?(tool: string): boolean;
+}
+
+/** The run that made one of these calls. Messages may come from a browser, so only an id that cannot be guessed counts. */
+export function runIdIn(
+  messages: string | ModelMessage[],
+  calls: readonly { key: string }[],
+): string | undefined {
+  if (typeof messages === "string") return undefined;
+  const made = messages
+    .flatMap(({ role, content }) => (role === "assistant" && Array.isArray(content) ? content : []))
+    .filter((part) => part.type === "tool-call");
+  return calls
+    .map(({ key }) => made.findLast(({ toolCallId }) => toolCallId === key))
+    .map((part) => part?.providerOptions?.reins?.runId)
+    .find((id): id is string => typeof id === "string" && /^run_[\da-f]{16}$/.test(id));
+}
+
+export function guardedModel({ guests, runOf, tools: known, marks }: Setting, model: Model): Model {
+  const marked = <Part extends Chunk | Generated["content"][number]>(
+    run: GuestRun,
+    part: Part,
+  ): Part =>
+    part.type === "tool-call" && marks?.(part.toolName)
+      ? { ...part, providerMetadata: { ...part.providerMetadata, reins: { runId: run.id } } }
+      : part;
   const requester = (given: Request, prompt: Message[]) => {
+    for (const { name } of given.tools ?? [])
+      if (!Object.hasOwn(known, name))
+        guests.warn(
+          `Under ai-sdk, ${name} was not given to guard, so no control applies to its calls.`,
+        );
     const tools = given.tools && guests.offer(given.tools);
     return (retries: readonly Retry[]): Request => ({
       ...given,
@@ -49,7 +91,10 @@ export function guardedModel(guests: Guests, runOf: () => Promise<GuestRun>, mod
       const run = await runOf();
       const request = requester(given, await guarded(run, given.prompt, FORM));
       const exchange = await run.converse((retries) => model.doGenerate(request(retries)), replyIn);
-      const { response, text } = exchange;
+      const { text } = exchange;
+      let { response } = exchange;
+      if (marks)
+        response = { ...response, content: response.content.map((part) => marked(run, part)) };
       const usage = withWaste(response.usage, exchange);
       if (text === undefined) return usage === response.usage ? response : { ...response, usage };
       const content = replacing(response.content, isText, { type: "text", text });
@@ -66,7 +111,10 @@ export function guardedModel(guests: Guests, runOf: () => Promise<GuestRun>, mod
       const first = await model.doStream(request([]));
       const again = async (retries: readonly Retry[]) =>
         (await model.doStream(request(retries))).stream;
-      return { ...first, stream: first.stream.pipeThrough(judging(run, again)) };
+      return {
+        ...first,
+        stream: first.stream.pipeThrough(judging(run, again, (chunk) => marked(run, chunk))),
+      };
     },
   };
 }
@@ -75,6 +123,7 @@ export function guardedModel(guests: Guests, runOf: () => Promise<GuestRun>, mod
 function judging(
   run: GuestRun,
   again: (retries: readonly Retry[]) => Promise<Streamed["stream"]>,
+  marked: (chunk: Chunk) => Chunk,
 ): TransformStream<Chunk, Chunk> {
   const seen: Chunk[] = [];
   let sent = 0;
@@ -109,7 +158,7 @@ function judging(
       } catch (error) {
         chunks = [{ type: "error", error }];
       }
-      for (const chunk of chunks) controller.enqueue(chunk);
+      for (const chunk of chunks) controller.enqueue(marked(chunk));
     },
   });
 }

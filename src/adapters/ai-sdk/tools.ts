@@ -6,23 +6,30 @@ import {
   type ToolApprovalStatus,
   type ToolSet,
 } from "ai";
-import { canonical, type JsonObject, toJson } from "../../base/json.js";
-import { asText } from "../../base/kept.js";
+import { canonical, type Json, type JsonObject, toJson } from "../../base/json.js";
 import { remembering } from "../../base/remember.js";
+import type { Clearance } from "../../guest/admission.js";
 import type { Delivery } from "../../guest/delivery.js";
 import type { GuestRun } from "../../guest/guest-run.js";
 import type { Guests } from "../../guest/guests.js";
+import { keeping } from "../../guest/keeping.js";
+import type { Caller } from "../../guest/plan.js";
 import type { GuestTool } from "../../guest/tools.js";
-import { replacing, textIn } from "../messages.js";
+import { type ModelOutput, withNotes, withWords, wordsIn } from "./output.js";
 
 export interface ToolSettings {
   tools?: ToolSet;
   toolApproval?: ToolApprovalConfiguration<ToolSet, never>;
 }
 
-type RunOf = () => Promise<GuestRun>;
+interface Setting {
+  guests: Guests;
+  runOf(): Promise<GuestRun>;
+  identity: Omit<Caller, "loop">;
+}
+
 type Execution = Parameters<NonNullable<Tool["execute"]>>[1];
-type ModelOutput = Awaited<ReturnType<NonNullable<Tool["toModelOutput"]>>>;
+type Outcome = Parameters<NonNullable<Tool["toModelOutput"]>>[0];
 
 /** The SDK has parsed the arguments by the time that Reins sees them, so the gate needs no schema. */
 const describerOf = remembering((tool: Tool) => {
@@ -35,11 +42,11 @@ const describerOf = remembering((tool: Tool) => {
 });
 
 export function guardedTools(
-  guests: Guests,
-  runOf: RunOf,
+  setting: Setting,
   { tools, toolApproval }: ToolSettings,
 ): ToolSettings {
   if (!tools) return {};
+  const { guests, runOf } = setting;
   const gated = new Map<string, GuestTool>();
   const entries = Object.entries(tools as Record<string, Tool>).map(([name, tool]) => {
     if (!tool.execute) {
@@ -48,7 +55,7 @@ export function guardedTools(
     }
     const described = describerOf(tool)(name);
     gated.set(name, described);
-    return [name, guardedTool(runOf, described, tool)];
+    return [name, guardedTool(setting, described, tool)];
   });
 
   /** The user's own check comes first, and sees again whatever a rule would change. */
@@ -61,10 +68,14 @@ export function guardedTools(
     if (!tool || typeOf(status) === "denied") return status;
     const run = await runOf();
     const { hold, args } = await run.preview({ tool, args: call.input, key: call.toolCallId });
-    const again = args && (await own(withChanges(call.input, args)));
+    const asked = hold?.item.kind === "approval" ? hold.item : undefined;
+    const isChanged = asked && canonical(asked.args) !== canonical(toJson(call.input));
+    const changed = isChanged ? asked.args : args;
+    const again = args && (await own(keeping(call.input, args)));
     if (typeOf(again) === "denied") return again;
-    if (hold?.item.kind === "approval") return { type: "user-approval", reason: hold.item.reason };
-    return typeOf(again) === "user-approval" ? again : status;
+    let found = typeOf(again) === "user-approval" ? again : status;
+    if (asked) found = { type: "user-approval", reason: asked.reason };
+    return changed && typeOf(found) === "user-approval" ? showing(changed, found) : found;
   };
 
   if (typeof toolApproval === "function") {
@@ -99,25 +110,47 @@ function typeOf(status: ToolApprovalStatus): string | undefined {
   return typeof status === "object" ? status.type : status;
 }
 
-/** `args` is JSON, so what the gate left alone is taken from `input`, which may hold a Date. */
-function withChanges(input: unknown, args: JsonObject): Record<string, unknown> {
-  const given = Object(input);
-  const isSame = (key: string): boolean => canonical(toJson(given[key])) === canonical(args[key]);
-  return Object.fromEntries(
-    Object.entries(args).map(([key, value]) => [
-      key,
-      key in given && isSame(key) ? given[key] : value,
-    ]),
-  );
+/** A request has the arguments that the model wrote, so its reason is the one place for those that will run. */
+function showing(args: JsonObject, status: ToolApprovalStatus): ToolApprovalStatus {
+  const own = typeof status === "object" ? status.reason : undefined;
+  const note = `A rule changed the arguments. It will run with ${JSON.stringify(args)}.`;
+  return { type: "user-approval", reason: own ? `${own} ${note}` : note };
 }
 
-function guardedTool(runOf: RunOf, described: GuestTool, tool: Tool): Tool {
+function guardedTool({ guests, runOf, identity }: Setting, described: GuestTool, tool: Tool): Tool {
   const schema = asSchema(tool.inputSchema);
   const altered = new Map<string, Delivery>();
-  const handOver = (key: string, delivery: Delivery): unknown => {
+  /** For each call whose `toModelOutput` has to be masked, how to. */
+  const masks = new Map<string, (shown: Json) => Promise<Json>>();
+  const handOver = (key: string, delivery: Delivery, returned?: unknown): unknown => {
     if (delivery.status !== "ok") throw new Error(delivery.say());
     altered.set(key, delivery);
-    return delivery.value;
+    return keeping(returned, delivery.value);
+  };
+
+  /** `toModelOutput` can show what a result's JSON does not have. Gives what it shows, if a rule denies that. */
+  const deniedRendering = async (
+    { id }: GuestRun,
+    { id: call, args, conceal = (said) => said }: Clearance,
+    outcome: Outcome,
+  ): Promise<Json | undefined> => {
+    const run = { ...identity, id };
+    const about = (shown: Json) => ({ call, tool: described.name, args, shown: conceal(shown) });
+    masks.set(outcome.toolCallId, (shown) => guests.mask(run, about(shown)));
+    const shown = wordsIn((await tool.toModelOutput?.(outcome)) as ModelOutput);
+    return (await guests.denies(run, about(shown))) ? shown : undefined;
+  };
+
+  const modelOutput = async (outcome: Outcome): Promise<ModelOutput> => {
+    const mask = masks.get(outcome.toolCallId);
+    const delivery = altered.get(outcome.toolCallId);
+    let shown = await tool.toModelOutput?.(outcome);
+    if (shown && mask) {
+      const words = wordsIn(shown);
+      const masked = await mask(words);
+      if (canonical(masked) !== canonical(words)) shown = withWords(shown, masked);
+    }
+    return delivery ? withNotes(shown, delivery) : (shown as ModelOutput);
   };
 
   /** `onProgress` gets what a generator yields before its result. */
@@ -131,8 +164,16 @@ function guardedTool(runOf: RunOf, described: GuestTool, tool: Tool): Tool {
     altered.delete(key);
     const admission = await run.admit({ tool: described, args: given, key });
     if (admission.type === "waiting") throw new Error(admission.words);
-    if (admission.type === "over") return handOver(key, admission);
+    if (admission.type === "over") {
+      // A recorded result is rendered afresh.
+      if (tool.toModelOutput && !masks.has(key)) {
+        const about = { tool: described.name, args: toJson(given) as JsonObject };
+        masks.set(key, (shown) => guests.mask({ ...identity, id: run.id }, { ...about, shown }));
+      }
+      return handOver(key, admission);
+    }
     let value: unknown;
+    let also: Json | undefined;
     try {
       const input = admission.isChanged
         ? await checkedChange(schema, given, admission.args)
@@ -149,8 +190,19 @@ function guardedTool(runOf: RunOf, described: GuestTool, tool: Tool): Tool {
         options.abortSignal?.aborted || (!delivery.isAltered && !admission.conceal);
       throw isOwnError ? error : new Error(delivery.say());
     }
-    const delivery = await run.report(admission, { value });
-    return delivery.isAltered || admission.conceal ? handOver(key, delivery) : value;
+    if (tool.toModelOutput && (admission.conceal || run.holdsResults(described))) {
+      const outcome = { toolCallId: key, input: given, output: value };
+      try {
+        also = await deniedRendering(run, admission, outcome);
+      } catch (error) {
+        // The tool has run, so that is recorded, and what could not be judged is not shown.
+        const delivery = await run.report(admission, { value });
+        const words = "The call did run, but its result could not be shown. Do not repeat it.";
+        throw new Error(delivery.status === "ok" ? words : delivery.say(), { cause: error });
+      }
+    }
+    const delivery = await run.report(admission, also === undefined ? { value } : { value, also });
+    return delivery.isAltered || admission.conceal ? handOver(key, delivery, value) : value;
   };
 
   const isGenerator = tool.execute?.constructor.name === "AsyncGeneratorFunction";
@@ -163,10 +215,8 @@ function guardedTool(runOf: RunOf, described: GuestTool, tool: Tool): Tool {
       : execute,
     toModelOutput(options) {
       const { output, toolCallId } = options;
-      const delivery = altered.get(toolCallId);
-      const own = tool.toModelOutput?.(options);
-      if (delivery) return Promise.resolve(own).then((shown) => withNotes(shown, delivery));
-      if (own) return own;
+      if (masks.has(toolCallId) || altered.has(toolCallId)) return modelOutput(options);
+      if (tool.toModelOutput) return tool.toModelOutput(options);
       return typeof output === "string"
         ? { type: "text", value: output }
         : { type: "json", value: toJson(output) };
@@ -181,7 +231,7 @@ async function checkedChange(schema: Schema, given: unknown, args: JsonObject): 
     throw new Error(
       `The changed arguments do not fit the tool, so it was not run: ${checked.error.message}`,
     );
-  return withChanges(given, args);
+  return keeping(given, args);
 }
 
 function progressOf(
@@ -193,16 +243,4 @@ function progressOf(
       controller.close();
     },
   });
-}
-
-/** The tool's own `toModelOutput` may hide part of a result, so the gate's words go around what it shows. */
-function withNotes(shown: ModelOutput | undefined, delivery: Delivery): ModelOutput {
-  if (shown?.type === "content") {
-    const text = delivery.say(textIn(shown.value, "text") ?? "");
-    return {
-      ...shown,
-      value: replacing(shown.value, ({ type }) => type === "text", { type: "text", text }),
-    };
-  }
-  return { type: "text", value: delivery.say(shown && asText(toJson(Object(shown).value))) };
 }

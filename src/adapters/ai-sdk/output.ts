@@ -1,0 +1,26 @@
+import type { Tool } from "ai";
+import { type Json, toJson } from "../../base/json.js";
+import { asText } from "../../base/kept.js";
+import type { Delivery } from "../../guest/delivery.js";
+import { replacing, textIn } from "../messages.js";
+
+export type ModelOutput = Awaited<ReturnType<NonNullable<Tool["toModelOutput"]>>>;
+
+/** All of `shown` that the model reads as text. */
+export function wordsIn(shown: ModelOutput): Json {
+  if (shown.type === "content") return textIn(shown.value, "text") ?? "";
+  return toJson(shown.type === "execution-denied" ? shown.reason : shown.value);
+}
+
+export function withWords(shown: ModelOutput, words: Json): ModelOutput {
+  if (shown.type === "execution-denied") return { ...shown, reason: asText(words) };
+  if (shown.type !== "content") return { ...shown, value: words } as ModelOutput;
+  const part = { type: "text", text: asText(words) } as const;
+  return { ...shown, value: replacing(shown.value, ({ type }) => type === "text", part) };
+}
+
+/** The tool's own `toModelOutput` may hide part of a result, so the gate's words go around what it shows. */
+export function withNotes(shown: ModelOutput | undefined, delivery: Delivery): ModelOutput {
+  const value = delivery.say(shown && asText(wordsIn(shown)));
+  return shown?.type === "content" ? withWords(shown, value) : { type: "text", value };
+}
