@@ -1,6 +1,6 @@
 import * as openai from "@openai/agents";
 import { reins } from "reins/openai-agents";
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { openAiAgent, playing } from "../../test/conformance/frameworks.js";
 import { openAiModel } from "../../test/conformance/models.mjs";
@@ -134,4 +134,202 @@ test("it warns of a hosted tool", async () => {
   const { agent } = await payer(["Done."], { tools: [openai.webSearchTool()] });
   await reins(gateWith([]))(agent, "Go.");
   expect(warned()).toContain("web_search is no function tool, so no control applies to its calls.");
+});
+
+const ONCE = { name: "once", tool: "pay", when: 'called("pay")', deny: "Once." };
+const NOTE = { name: "note", at: "result", steer: "Mind this." };
+const MANAGER = { ...ASK, by: "manager" };
+const MODES = [{ streams: false }, { streams: true }];
+const lastEvent = async (gate) => (await gate.events("r1")).at(-1);
+const guardrail = (objection) => [
+  {
+    name: "own",
+    async run(data) {
+      const message = objection(data);
+      return { behavior: message ? { type: "rejectContent", message } : { type: "allow" } };
+    },
+  },
+];
+
+describe.each(["the first agent", "one that was handed to"])("a saved state of %s", (whose) => {
+  async function resumed(beforehand) {
+    const gate = gateWith([TENFOLD, MANAGER, MASK]);
+    const isFirst = whose === "the first agent";
+    const model = playing([...(isFirst ? [] : [call("transfer_to_payer")]), pay(50), "Done."]);
+    const { paid, tools } = payTool({ result: () => CARD });
+    const build = async () => {
+      const [{ name, description, input: parameters, run: execute }] = tools;
+      const settings = { model: await openAiModel(model.reply) };
+      const own = [openai.tool({ name, description, parameters, execute })];
+      const payer = new openai.Agent({ ...settings, name: "payer", tools: own });
+      return isFirst ? payer : new openai.Agent({ ...settings, name: "triage", handoffs: [payer] });
+    };
+    const saved = (await reins(gate)(await build(), "Go.")).state.toString();
+    await beforehand(gate);
+    const state = await openai.RunState.fromString(await build(), saved);
+    state.approve(state.getInterruptions()[0]);
+    // Not even the agent that the state was read with.
+    await reins(gate)(await build(), state);
+    return { paid, saw: model.saw() };
+  }
+
+  test("does not run its call on a yes that does not count", async () => {
+    const { paid, saw } = await resumed(() => {});
+    expect([paid, saw]).toEqual([[], expect.stringContaining("Not run yet")]);
+  });
+
+  test("runs it once, rewritten and masked, when the manager has approved", async () => {
+    const { paid, saw } = await resumed(async (gate) => {
+      const [{ id }] = await gate.approvals();
+      await gate.approve(id, { actor: { id: "m", scopes: ["manager"] } });
+    });
+    expect([paid, saw]).toEqual([[500], expect.stringContaining("[credit_card]")]);
+  });
+});
+
+test("a tool that is loaded past the agent's own is not run", async () => {
+  const { agent, paid } = await payer([pay(500), "Done."]);
+  const run = reins(gateWith([CAP]));
+  await run(agent, "Go.");
+  agent.getAllTools = async () => agent.tools;
+  agent.model = await openAiModel(playing([pay(500), "Done."]).reply);
+  await expect(run(agent, "Go.")).rejects.toThrow("Reins cannot gate pay");
+  expect(paid).toEqual([]);
+});
+
+test.each([MASK, NOTE])(
+  "an output guardrail sees the tool's own result, under $name",
+  async (control) => {
+    const tool = {
+      result: () => ({ isClassified: true, body: "plans", card: CARD }),
+      outputGuardrails: guardrail(({ output }) => output.isClassified && "Blocked."),
+    };
+    const { send, model } = await setUp([control], [pay(), "Done."], { tool });
+    await send("Go.");
+    expect(model.saw()).toContain("Blocked.");
+    expect(model.saw()).not.toContain("plans");
+  },
+);
+
+test("an output guardrail's message does not undo a mask", async () => {
+  const tool = {
+    result: () => ({ card: CARD }),
+    outputGuardrails: guardrail(({ output }) => `Only ${output.card}.`),
+  };
+  const { send, model } = await setUp([MASK], [pay(), "Done."], { tool });
+  await send("Go.");
+  expect(model.saw()).toContain("Only [credit_card].");
+});
+
+test("an input guardrail has to pass what a rule rewrites", async () => {
+  const inputGuardrails = guardrail(
+    ({ toolCall }) => JSON.parse(toolCall.arguments).n > 20 && "Over.",
+  );
+  const tool = { inputGuardrails };
+  const { send, paid, model } = await setUp([TENFOLD], [pay(1), pay(5), "Done."], { tool });
+  await send("Go.");
+  expect([paid, model.saw()]).toEqual([[10], expect.stringContaining("Over.")]);
+});
+
+test("it warns that a pause does not show what a rule rewrites", async () => {
+  const warned = warnings();
+  await (await setUp([ASK], [pay(500)])).send("Go.");
+  expect(warned()).toBe("");
+  await (await setUp([TENFOLD], [pay(5)], { tool: overTen })).send("Go.");
+  expect(warned()).toContain("pay pauses with the arguments that the model wrote");
+});
+
+test.each([
+  [{ type: "file", name: "a.txt", data: CARD }],
+  [{ type: "file", file: { data: CARD } }],
+  [{ type: "image", image: { alt: CARD } }],
+  [
+    [
+      { type: "text", text: "hi" },
+      { type: "file", data: CARD },
+    ],
+  ],
+  [{ cause: Object.assign(new Error("Declined"), { card: CARD }) }],
+])("a result that the SDK sends as text is judged: %j", async (output) => {
+  const { send, model } = await setUp([MASK], [pay(), "Done."], { tool: { result: () => output } });
+  await send("Go.");
+  expect(model.saw()).toContain("[credit_card]");
+});
+
+test("a file stays a file beside masked text", async () => {
+  const file = { data: "aGk=", mediaType: "text/plain", filename: "a.txt" };
+  const result = () => [
+    { type: "text", text: CARD },
+    { type: "file", file },
+  ];
+  const { send, model } = await setUp([MASK], [pay(), "Done."], { tool: { result } });
+  await send("Go.");
+  expect(model.saw()).toMatch(/\[credit_card\]\ninput_file/);
+});
+
+test("it warns of a handoff that a control names, and of no other", async () => {
+  const warned = warnings();
+  const handoffs = [new openai.Agent({ name: "admin" })];
+  await (await setUp([CAP], ["Done."], { handoffs })).send("Go.");
+  expect(warned()).toBe("");
+  await (
+    await setUp([{ name: "h", tool: "transfer_*", deny: "No." }], ["Done."], { handoffs })
+  ).send("Go.");
+  expect(warned()).toContain("transfer_to_admin is a handoff");
+});
+
+test("listing one agent does not silence the warning of another", async () => {
+  const warned = warnings();
+  const inner = [(await payer(["Done."])).agent, (await payer(["Done."], { name: "other" })).agent];
+  const script = [call("payer", { input: "Go." }), call("other", { input: "Go." }), "Done."];
+  const { agent } = await payer(script, {
+    name: "outer",
+    tools: inner.map((each) => each.asTool({})),
+  });
+  await reins(gateWith([]), { agentTools: [inner[0]] })(agent, "Go.");
+  expect(warned()).toMatch(/^Under openai-agents, other is an agent[^\n]*$/);
+});
+
+describe.each(MODES)("with streams: $streams", (mode) => {
+  test("the user's own pause keeps its run without an id", async () => {
+    const settings = { ...mode, tool: overTen, id: "" };
+    const { send, answer, paid } = await setUp([ONCE], [pay(5), pay(50), "Done."], settings);
+    await send("Go.");
+    await answer(true);
+    expect(paid).toEqual([5]);
+  });
+
+  test("an answer straight from a tool is judged as a reply", async () => {
+    const finalOutputUnder = async (control) => {
+      const { tools } = payTool({ result: () => `Used ${CARD}.` });
+      const [{ name, description, input: parameters, run: execute }] = tools;
+      const { agent } = await payer([pay()], {
+        toolUseBehavior: "stop_on_first_tool",
+        tools: [openai.tool({ name, description, parameters, execute })],
+      });
+      const result = await reins(gateWith([control]))(agent, "Go.", { stream: mode.streams });
+      for await (const _ of mode.streams ? result : []);
+      return result.finalOutput;
+    };
+    const used = { name: "used", at: "reply", when: 'text.contains("Used")' };
+    expect(await finalOutputUnder({ ...MASK, at: "reply" })).toBe("Used [credit_card].");
+    await expect(finalOutputUnder({ ...used, deny: "No." })).rejects.toThrow("ended denied");
+    await expect(finalOutputUnder({ ...used, steer: "No." })).rejects.toThrow("ended stuck");
+  });
+
+  test("a run that reaches maxTurns has an outcome", async () => {
+    const gate = gateWith([]);
+    const { agent } = await payer([pay()]);
+    const options = { stream: mode.streams, maxTurns: 2, reins: { id: "r1" } };
+    const running = reins(gate)(agent, "Go.", options).then(({ completed }) => completed);
+    await expect(running).rejects.toThrow(openai.MaxTurnsExceededError);
+    expect(await lastEvent(gate)).toMatchObject({ type: "outcome", status: "answered" });
+  });
+});
+
+test("it warns of a state whose run it cannot find", async () => {
+  const warned = warnings();
+  const { agent } = await payer(["Done."]);
+  await reins(gateWith([]))(agent, new openai.RunState(new openai.RunContext(), "Go.", agent, 5));
+  expect(warned()).toContain("history rules start afresh");
 });

@@ -1,27 +1,32 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import {
-  type Agent,
   type AgentInputItem,
   getHandoff,
   type Model,
   type NonStreamRunOptions,
   Runner,
   type RunResult,
-  RunState,
+  type RunState,
   type StreamedRunResult,
   type StreamRunOptions,
 } from "@openai/agents";
 import { adapt, type JournalledGate } from "../agent/create-gate.js";
 import type { GateOptions } from "../agent/gate-plan.js";
 import { identityShape } from "../agent/options.js";
+import { ReinsError } from "../base/errors.js";
 import { remembering } from "../base/remember.js";
 import { checked } from "../base/shape.js";
 import type { RunIdentity } from "../guest/plan.js";
+import {
+  type AnyAgent,
+  holdEnd,
+  runIdIn,
+  type State,
+  takeEnd,
+  takeError,
+} from "./openai-agents/ending.js";
 import { guardedModel } from "./openai-agents/model.js";
-import { guardedTool, type Visit } from "./openai-agents/tools.js";
-
-// biome-ignore lint/suspicious/noExplicitAny: it is the SDK's own bound on an agent, in `run`.
-type AnyAgent = Agent<any, any>;
+import { guardedTool, isGated, type Visit, warnOfGaps } from "./openai-agents/tools.js";
 
 type Input<Of extends AnyAgent, Context> = string | AgentInputItem[] | RunState<Context, Of>;
 
@@ -74,8 +79,11 @@ export function reins(
     const identity = checked(identityShape, given, "options.reins");
     const seen = new Set<AnyAgent>();
     for (const each of [agent, ...agentTools]) guardAgent(each, seen);
-    const paused = input instanceof RunState ? pausedCallsIn(input) : [];
-    const id = identity.id ?? (await guests.pausedFor(paused.map((key) => ({ key }))));
+    const state = typeof input === "string" || Array.isArray(input) ? undefined : input;
+    if (state) guardState(state, seen);
+    const paused = state ? pausedCallsIn(state) : [];
+    const calls = paused.map((key) => ({ key }));
+    const id = identity.id ?? (state && (runIdIn(state) ?? (await guests.resumedBy(calls))));
     const guest = guests.run({ ...identity, id });
     const visit = {
       guests,
@@ -83,14 +91,26 @@ export function reins(
       paused: new Set(paused),
       hasAgentTools: agentTools.length > 0,
     };
-    const result = await visits.run(visit, () => runner.run(agent, input, rest as object));
-    if (!rest.stream) await guest.finish();
+    const result = await visits
+      .run(visit, () => runner.run(agent, input, rest as object))
+      .catch((error: unknown) => takeError(guest, error));
+    if (rest.stream) holdEnd(guest, result as unknown as StreamedRunResult<unknown, AnyAgent>);
+    else await takeEnd(guest, result.state);
     return result;
   };
   return Object.assign(run, { gate }) as GuardedRun;
 }
 
-function pausedCallsIn(state: RunState<unknown, AnyAgent>): string[] {
+/** A state holds the tools of its open calls, as they were when it was read, and agents that may not be the one given. */
+function guardState(state: State, seen: Set<AnyAgent>): void {
+  guardAgent(state._currentAgent, seen);
+  if (state._currentStep?.type === "next_step_handoff")
+    guardAgent(state._currentStep.newAgent, seen);
+  for (const call of state._lastProcessedResponse?.functions ?? [])
+    call.tool = toolFor(call.tool) as typeof call.tool;
+}
+
+function pausedCallsIn(state: State): string[] {
   const step = state.toJSON().currentStep;
   const items = step?.type === "next_step_interruption" ? step.data.interruptions : [];
   return (items as { rawItem: { callId?: string } }[]).flatMap(
@@ -114,6 +134,26 @@ function guardRunner(runner: Runner): void {
   });
   // A handoff may choose its agent when it is made.
   runner.on("agent_handoff", (_context, _from, to) => guardAgent(to, new Set()));
+  runner.on("agent_tool_start", (_context, agent, tool) => {
+    if (tool.type !== "function" || isGated(tool)) return;
+    if (!visits.getStore() || !guardedOnce.has(agent)) return;
+    throw new ReinsError(
+      "invalid",
+      `Reins cannot gate ${tool.name}, which the SDK did not take from the agent's tools, so it was not run. List it in the "tools" of an Agent.`,
+    );
+  });
+}
+
+const handoffName = remembering(
+  (handoff: AnyAgent["handoffs"][number]) => getHandoff(handoff).toolName,
+);
+
+function warnOfHandoff({ guests }: Visit, handoff: AnyAgent["handoffs"][number]): void {
+  const name = handoffName(handoff);
+  if (guests.minds(name))
+    guests.warn(
+      `Under openai-agents, ${name} is a handoff, so neither "allow" nor a control on calls applies to it. Use its isEnabled.`,
+    );
 }
 
 function guardAgent(agent: AnyAgent, seen: Set<AnyAgent>): void {
@@ -126,8 +166,16 @@ function guardAgent(agent: AnyAgent, seen: Set<AnyAgent>): void {
   const getAllTools = agent.getAllTools.bind(agent);
   // Not enumerable, or `clone` would copy it to an agent with other tools.
   Object.defineProperty(agent, "getAllTools", {
-    value: async (...args: Parameters<typeof getAllTools>) =>
-      (await getAllTools(...args)).map(toolFor),
+    value: async (...args: Parameters<typeof getAllTools>) => {
+      const tools = await getAllTools(...args);
+      const visit = visits.getStore();
+      if (visit) {
+        visit.hasGatedAgent = true;
+        for (const tool of tools) warnOfGaps(visit, tool);
+        for (const handoff of agent.handoffs) warnOfHandoff(visit, handoff);
+      }
+      return tools.map(toolFor);
+    },
     configurable: true,
     writable: true,
   });

@@ -92,14 +92,16 @@ export async function openAiAgent(
   { streams = false, ...settings } = {},
 ) {
   const run = forOpenAi(gate);
-  const agent = new openai.Agent({
-    name: "clerk",
-    model: await openAiModel(reply),
-    tools: tools.map(({ name, description, input, run, ...rest }) =>
-      openai.tool({ name, description, parameters: input, execute: run, ...rest }),
-    ),
-    ...settings,
-  });
+  const build = async () =>
+    new openai.Agent({
+      name: "clerk",
+      model: await openAiModel(reply),
+      tools: tools.map(({ name, description, input, run, ...rest }) =>
+        openai.tool({ name, description, parameters: input, execute: run, ...rest }),
+      ),
+      ...settings,
+    });
+  let agent = await build();
   let result = { history: [] };
   const go = async (input) => {
     result = await run(agent, input, { stream: streams, maxTurns: 20, reins: { id } });
@@ -112,6 +114,8 @@ export async function openAiAgent(
   return {
     send: (text) => go([...result.history, openai.user(text)]),
     async answer(approved) {
+      // As another process would, which has never run this agent.
+      agent = await build();
       const state = await openai.RunState.fromString(agent, result.state.toString());
       for (const item of state.getInterruptions())
         approved ? state.approve(item) : state.reject(item);

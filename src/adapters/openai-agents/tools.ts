@@ -1,10 +1,11 @@
 import type { AsyncLocalStorage } from "node:async_hooks";
-import { type FunctionTool, getCurrentSpan, type Tool } from "@openai/agents";
-import { tryParse } from "../../base/json.js";
+import type { FunctionTool, Tool } from "@openai/agents";
+import { isPartOf, toJson, tryParse } from "../../base/json.js";
 import type { GuestRun } from "../../guest/guest-run.js";
 import type { Guests } from "../../guest/guests.js";
-import type { Report } from "../../guest/report.js";
 import type { GuestTool } from "../../guest/tools.js";
+import { guardrailsOf, objectionTo, showGuardrails } from "./guardrails.js";
+import { partsIn, reportOf } from "./output.js";
 
 /** One call of the guarded `run`. */
 export interface Visit {
@@ -15,37 +16,60 @@ export interface Visit {
   hasAgentTools: boolean;
   /** Inside a tool, which may run an agent of its own. */
   isNested?: true;
+  /** Whether an agent that is behind the gate has started in it. */
+  hasGatedAgent?: boolean;
 }
 
-/** How the SDK words an exception, which it gives the model as if the tool had returned it. */
-const CAUGHT = "An error occurred while running the tool.";
+const UNLISTED = 'is an agent, whose own calls are gated only if it is listed in "agentTools"';
+
+const gatedInvokes = new WeakSet<FunctionTool["invoke"]>();
+
+export function isGated(tool: FunctionTool): boolean {
+  return gatedInvokes.has(tool.invoke);
+}
+
+function warn({ guests }: Visit, { name }: Tool, gap: string): void {
+  guests.warn(`Under openai-agents, ${name} ${gap}.`);
+}
+
+export function warnOfGaps(visit: Visit, tool: Tool): void {
+  if (tool.type !== "function")
+    warn(visit, tool, "is no function tool, so no control applies to its calls");
+  else if ("on" in tool && !visit.hasAgentTools) warn(visit, tool, UNLISTED);
+}
 
 export function guardedTool(tool: Tool, visits: AsyncLocalStorage<Visit>): Tool {
-  const warn = (gap: string): void =>
-    visits.getStore()?.guests.warn(`Under openai-agents, ${tool.name} ${gap}.`);
-  if (tool.type !== "function") {
-    warn("is no function tool, so no control applies to its calls");
-    return tool;
-  }
+  if (tool.type !== "function" || isGated(tool)) return tool;
   const isAgent = "on" in tool;
-  if (isAgent && !visits.getStore()?.hasAgentTools)
-    warn('is an agent, whose own calls are gated only if it is listed in "agentTools"');
   const { name, description, parameters } = tool;
   const described: GuestTool = { name, description, input: parameters };
 
   const needsApproval: FunctionTool["needsApproval"] = async (context, input, key) => {
     const needs = await tool.needsApproval(context, input, key);
-    const run = visits.getStore()?.run;
-    const { hold, args } = (await run?.preview({ tool: described, args: input, key })) ?? {};
-    if (needs || hold?.item.kind === "approval") return true;
-    return args !== undefined && tool.needsApproval(context, args as never, key);
+    const visit = visits.getStore();
+    if (!visit) return needs;
+    const { hold, args } = await visit.run.preview({ tool: described, args: input, key });
+    const asked = hold?.item.kind === "approval" ? hold.item.args : undefined;
+    const pauses =
+      needs ||
+      asked !== undefined ||
+      (args !== undefined && (await tool.needsApproval(context, args as never, key)));
+    // An interruption has no place for other arguments than the model's.
+    if (pauses && (args || (asked && !isPartOf(toJson(input), asked))))
+      warn(
+        visit,
+        tool,
+        "pauses with the arguments that the model wrote, and will run with those that a rule has changed. An ask shows those in the inbox",
+      );
+    return pauses;
   };
 
   const invoke: FunctionTool["invoke"] = async (context, text, details) => {
     const visit = visits.getStore();
     if (!visit) return tool.invoke(context, text, details);
     const { run, paused } = visit;
-    const key = details?.toolCall?.callId;
+    const call = details?.toolCall;
+    const key = call?.callId;
     if (key !== undefined && paused.delete(key)) await run.answer(key, { approved: true });
     const admission = await run.admit({
       tool: described,
@@ -53,51 +77,43 @@ export function guardedTool(tool: Tool, visits: AsyncLocalStorage<Visit>): Tool 
       key,
     });
     if (admission.type === "waiting") return admission.words;
-    if (admission.type === "over") return admission.say();
+    if (admission.type === "over") {
+      if (admission.status === "ok") showGuardrails(call, admission.value, admission);
+      return admission.say();
+    }
 
     const input = admission.isChanged ? JSON.stringify(admission.args) : text;
+    const nested: Visit = { ...visit, isNested: true, hasGatedAgent: false };
     let output: unknown;
     try {
-      output = await visits.run({ ...visit, isNested: true }, () =>
-        tool.invoke(context, input, details),
-      );
+      const objection = admission.isChanged ? await objectionTo(tool, call, input) : undefined;
+      if (objection !== undefined) {
+        const error = `A guardrail refused the changed arguments, so it was not run: ${objection}`;
+        return (await run.report(admission, { error })).say();
+      }
+      output = await visits.run(nested, () => tool.invoke(context, input, details));
     } catch (error) {
       await run.report(admission, details?.signal?.aborted ? { isInterrupted: true } : { error });
       throw error;
     }
+    // The SDK does not say which agent a tool is, so only running it shows whether it is listed.
+    if (isAgent && !nested.hasGatedAgent) warn(visit, tool, UNLISTED);
     // A nested agent that pauses returns nothing, and is invoked again on resume.
     if (isAgent && output === "") {
       await run.suspend(admission);
       return output;
     }
-    const parts = partsIn(output);
+    const parts = partsIn(output, tool);
     const delivery = await run.report(admission, reportOf(output, parts));
     if (!delivery.isAltered && !admission.conceal) return output;
+    showGuardrails(call, output, delivery);
     const media =
       delivery.status === "withheld" ? [] : (parts ?? []).filter(({ type }) => type !== "text");
     return media.length > 0 ? [{ type: "text", text: delivery.say() }, ...media] : delivery.say();
   };
+  gatedInvokes.add(invoke);
 
   // The SDK keeps more on a tool than its type says.
   const copy = Object.create(Object.getPrototypeOf(tool), Object.getOwnPropertyDescriptors(tool));
-  return Object.assign(copy, { needsApproval, invoke });
-}
-
-/** The parts of an output that is content, as an MCP tool's is, and not data. */
-function partsIn(output: unknown): { type: string; text?: string }[] | undefined {
-  const parts = [output].flat().map((part) => Object(part));
-  const isContent = ({ type, text, image, file, data }: Record<string, unknown>): boolean =>
-    type === "text"
-      ? typeof text === "string"
-      : /^(image|file)$/.test(`${type}`) && Boolean(image ?? file ?? data);
-  return parts.length > 0 && parts.every(isContent) ? parts : undefined;
-}
-
-function reportOf(output: unknown, parts: ReturnType<typeof partsIn>): Report {
-  const value = parts ? parts.flatMap(({ text }) => text ?? []).join("\n") : output;
-  const hasFailed =
-    getCurrentSpan()?.error || (typeof value === "string" && value.startsWith(CAUGHT));
-  return hasFailed
-    ? { failure: typeof value === "string" ? value : JSON.stringify(value) }
-    : { value };
+  return Object.assign(copy, guardrailsOf(tool), { needsApproval, invoke });
 }
