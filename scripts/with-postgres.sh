@@ -2,7 +2,7 @@
 # Runs a command beside a throwaway PostgreSQL server on loopback, named in REINS_TEST_POSTGRES.
 # Needs micromamba, unless REINS_TEST_POSTGRES already names a server.
 #
-#   scripts/with-postgres.sh npm run test:full
+#   scripts/with-postgres.sh scripts/with-temporal.sh npm run test:full
 set -euo pipefail
 
 if [ -n "${REINS_TEST_POSTGRES:-}" ]; then exec "$@"; fi
