@@ -98,6 +98,20 @@ export class GuestRun {
     return this.#visit((run) => takeGuestReply(run, this.#seat, reply));
   }
 
+  /** Judges a tool's result that the loop will give as its answer, once the calls beside it have ended. Throws `RunEnded`. */
+  async replyFromTool(text: string): Promise<Passed | Retry> {
+    const seat = this.#seat;
+    await seat.admissions.enter();
+    try {
+      const lateAt = Date.now() + seat.plan.limits.toolTime;
+      while (seat.underWay.size > 0 && Date.now() < lateAt)
+        await within(lateAt - Date.now(), undefined, () => seat.nextEnd());
+      return unlessEnded(await this.reply({ text }));
+    } finally {
+      seat.admissions.leave();
+    }
+  }
+
   /** Calls the model until a reply passes. `ask` gets what to add to the request. Throws `RunEnded`. */
   async converse<Response>(
     ask: (retries: readonly Retry[]) => PromiseLike<Response>,

@@ -29,6 +29,8 @@ export interface GuestReply {
   calls?: readonly { tool: string; args?: unknown }[];
   reasoning?: string;
   usage?: Tokens;
+  /** The loop will call the model again though there are no calls, so this is not the answer. */
+  isInterim?: boolean;
 }
 
 export type Ended = { status: "ended"; outcome: Outcome };
@@ -98,7 +100,7 @@ export async function takeGuestReply(
     (await checkpoint(run, seat)) ?? { status: "retry", text: shown.trim() || "…", guidance };
   if (text === undefined)
     return retry(event.verdict?.text ?? textOf(event.parts), whySetAside(event));
-  if (!task.answer) return { status: "pass", text };
+  if (!task.answer || reply.isInterim) return { status: "pass", text };
 
   const isChecked = plan.done.length > 0;
   const stopped = isChecked ? await verify(run, text) : undefined;
