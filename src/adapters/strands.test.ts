@@ -1,7 +1,10 @@
+import { join } from "node:path";
 import * as strands from "@strands-agents/sdk";
+import { reins } from "reins/strands";
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { playing, strandsAgent } from "../../test/conformance/frameworks.js";
+import { strandsModel } from "../../test/conformance/models.mjs";
 import {
   ASK,
   CAP,
@@ -12,13 +15,18 @@ import {
   payTool,
   statusesOf,
   TENFOLD,
+  warnings,
 } from "../../test/guest.js";
+import { call, folder } from "../../test/support.js";
 
-async function setUp(controls, script, { tool, id = "r1" } = {}) {
-  const gate = gateWith(controls);
+async function setUp(controls, script, { tool, id = "r1", options, ...settings } = {}) {
+  const gate = gateWith(controls, options);
   const model = playing(script);
   const { paid, tools } = payTool(tool);
-  const driver = await strandsAgent({ gate, tools, reply: model.reply, id: id || undefined });
+  const driver = await strandsAgent(
+    { gate, tools, reply: model.reply, id: id || undefined },
+    settings,
+  );
   return { ...driver, gate, model, paid };
 }
 
@@ -112,4 +120,226 @@ test("with no id, an agent's conversation is one run", async () => {
   await send("One.");
   await send("Two.");
   expect(paid).toEqual([1]);
+});
+
+const SECRET = { name: "secret", at: "reply", when: 'text.contains("secret")', deny: "No." };
+const MASK_REPLY = { name: "mask", at: "reply", redact: ["credit_card"] };
+const NUDGE = { name: "nudge", at: "result", steer: "Check it." };
+const json = (value) => new strands.JsonBlock({ json: value });
+const text = (value) => new strands.TextBlock(value);
+
+/** The result of one call, as a hook of the user's gets it. */
+async function hooked(controls, returned) {
+  const { agent, send } = await setUp(controls, [pay(), "Done."], {
+    tool: { result: () => returned },
+  });
+  let seen: strands.ToolResultContent[] = [];
+  agent.addHook(strands.AfterToolCallEvent, (event) => {
+    seen = event.result.content;
+  });
+  await send("Go.");
+  return seen;
+}
+
+test.each([
+  [
+    "an object",
+    (card) => ({ classified: true, card }),
+    (card) => [json({ classified: true, card })],
+  ],
+  ["a list", (card) => [{ card }], (card) => [json({ $value: [{ card }] })]],
+  ["$value and more", (card) => ({ $value: "x", card }), (card) => [json({ $value: "x", card })]],
+  ["text and JSON", (card) => [text(card), json({ card })]],
+  ["two texts", (card) => [text(`a\n${card}`), text("b")]],
+  [
+    "an image",
+    (card) => [
+      new strands.ImageBlock({ format: "png", source: { bytes: new Uint8Array(2) } }),
+      text(card),
+    ],
+  ],
+  [
+    "a document",
+    (card) => [new strands.DocumentBlock({ name: "d", format: "txt", source: { text: card } })],
+  ],
+  [
+    "a CSV file",
+    (card) => [
+      new strands.DocumentBlock({
+        name: "d",
+        format: "csv",
+        source: { bytes: new TextEncoder().encode(card) },
+      }),
+    ],
+  ],
+])("a masked result keeps its shape: %s", async (_, result, blocks = result) => {
+  expect(await hooked([MASK], result(CARD))).toEqual(blocks("[credit_card]"));
+});
+
+test("a failure's own content is masked, and its error stays for hooks", async () => {
+  const error = new Error("Declined.");
+  const tool = new (class extends strands.Tool {
+    name = "pay";
+    description = "Pays.";
+    toolSpec = { name: "pay", description: "Pays." };
+    async *stream({ toolUse: { toolUseId } }) {
+      yield new strands.ToolStreamEvent({ data: "Trying." });
+      const content = [json({ card: CARD })];
+      return new strands.ToolResultBlock({ toolUseId, status: "error", error, content });
+    }
+  })();
+  const { agent, send } = await setUp([MASK], [pay(), "Sorry."], { tools: [tool] });
+  const seen = [];
+  agent.addHook(
+    strands.AfterToolCallEvent,
+    (event) => void seen.push(event.error, event.result.content),
+  );
+  await send("Go.");
+  expect(seen).toEqual([error, [json({ card: "[credit_card]" })]]);
+});
+
+test("guidance comes beside a result", async () => {
+  const [result, remarks] = await hooked([NUDGE], { classified: true });
+  expect(result.json).toEqual({ classified: true });
+  expect(remarks.text).toContain("Check it.");
+});
+
+test("a direct call meets the gate, and its result is masked", async () => {
+  const tool = { result: () => CARD };
+  const { agent, send, paid, model } = await setUp([CAP, MASK], ["Done."], { tool, id: "" });
+  await agent.initialize();
+  expect((await agent.tool.pay.invoke({ n: 500 })).status).toBe("error");
+  expect((await agent.tool.pay.invoke({ n: 5 })).content).toEqual([text("[credit_card]")]);
+  await send("Go.");
+  expect(paid).toEqual([5]);
+  expect(model.saw()).not.toContain(CARD);
+});
+
+test("a direct call that asks waits in the inbox", async () => {
+  const { agent, paid, gate } = await setUp([ASK], ["Done."]);
+  await agent.initialize();
+  await agent.tool.pay.invoke({ n: 500 });
+  expect(paid).toEqual([]);
+  await gate.approve((await gate.approvals())[0].id);
+  await agent.tool.pay.invoke({ n: 500 });
+  expect(paid).toEqual([500]);
+});
+
+test("a direct call before the plugin has started is warned of", async () => {
+  const warned = warnings();
+  const { agent, send } = await setUp([CAP], ["Done."]);
+  await agent.tool.pay.invoke({ n: 5 });
+  await send("Go.");
+  expect(warned()).toContain("agent.initialize()");
+});
+
+test.each([
+  [[MASK], { conversationManager: new strands.SummarizingConversationManager() }, true],
+  [[MASK], { contextManager: "auto" }, true],
+  [[CAP], { contextManager: "auto" }, false],
+  [[MASK], {}, false],
+])(
+  "summaries are warned of where they would pass a mask (%#)",
+  async (controls, settings, isWarned) => {
+    const warned = warnings();
+    await (await setUp(controls, ["Done."], settings)).send("Go.");
+    expect(warned().includes("summarises")).toBe(isWarned);
+  },
+);
+
+async function helper(says, plugins = []) {
+  const model = await strandsModel(playing([says]).reply);
+  return new strands.Agent({ name: "helper", model, plugins, printer: false });
+}
+
+test.each([true, false])("a sub-agent is warned of unless it has a plugin: %s", async (has) => {
+  const warned = warnings();
+  const tools = [(await helper("Hi.", has ? [reins(gateWith([]))] : [])).asTool()];
+  const { send } = await setUp([CAP], [call("helper", { input: "x" }), "Done."], { tools });
+  await send("Go.");
+  expect(warned().includes("has no reins plugin")).toBe(!has);
+});
+
+test("a delegate's answer is a reply", async () => {
+  warnings();
+  const answer = async (says) => {
+    const tools = [(await helper(says)).asTool({ delegate: true })];
+    const { agent } = await setUp([MASK_REPLY, SECRET], [call("helper", { input: "x" })], {
+      tools,
+    });
+    return `${await agent.invoke("Go.")}`;
+  };
+  expect(await answer(CARD)).toBe("[credit_card]");
+  await expect(answer("secret")).rejects.toMatchObject({ outcome: { status: "denied" } });
+});
+
+const output = (note) => call("strands_structured_output", { note });
+
+async function structured(controls, script, options = {}, note = z.string()) {
+  const made = await setUp(controls, script, {
+    options,
+    structuredOutputSchema: z.object({ note }),
+  });
+  const events = [];
+  const settings = { invocationState: { reins: { id: "r1" } }, limits: { turns: 6 } };
+  for await (const event of made.agent.stream("Go.", settings)) events.push(event);
+  const outcomes = (await made.gate.events("r1")).filter(({ type }) => type === "outcome");
+  return {
+    ...made,
+    outcomes,
+    streamed: JSON.stringify(events),
+    value: events.at(-1).result.structuredOutput,
+  };
+}
+
+test("structured output is masked, in the stream too", async () => {
+  const { value, streamed } = await structured(
+    [MASK_REPLY],
+    [{ text: CARD, calls: [output(CARD)] }],
+  );
+  expect(value).toEqual({ note: "[credit_card]" });
+  expect(streamed).not.toContain("4111 ");
+});
+
+test("structured output can be denied", async () => {
+  await expect(structured([SECRET], [output("secret")])).rejects.toMatchObject({
+    outcome: { status: "denied" },
+  });
+});
+
+test("structured output needs no place in allow", async () => {
+  const { value, model } = await structured([], [output("x")], { allow: ["other"] });
+  expect(value).toEqual({ note: "x" });
+  expect(model.requests[0].tools).toMatch(/^strands_structured_output/);
+});
+
+test("only structured output that could end the run meets the done checks", async () => {
+  const checked = [];
+  const check = ({ text }) => checked.push(text) > 1;
+  const script = ["Prose.", output(1), [pay(), output("early")], output("a"), output("b")];
+  const { value, paid, outcomes } = await structured([], script, {
+    done: [{ name: "twice", check }],
+  });
+  expect(checked).toEqual(['{"note":"a"}', '{"note":"b"}']);
+  expect([value, paid]).toEqual([{ note: "b" }, [5]]);
+  expect(outcomes).toHaveLength(1);
+});
+
+test("structured output that a mask puts outside its schema throws", async () => {
+  const digits = z.string().regex(/^[\d ]+$/);
+  await expect(structured([MASK_REPLY], [output(CARD)], {}, digits)).rejects.toThrow(
+    "no longer fits",
+  );
+});
+
+test("a new agent and gate resume an approval from a snapshot", async () => {
+  const options = { store: join(folder(), "reins.db") };
+  const first = await setUp([ASK], [pay(500)], { options, id: "" });
+  const [{ id }] = (await first.agent.invoke("Go.")).interrupts;
+  const snapshot = JSON.stringify(first.agent.takeSnapshot({ preset: "session" }));
+  await first.gate.close();
+  const { agent, paid, gate } = await setUp([ASK], ["Done."], { options, id: "" });
+  agent.loadSnapshot(JSON.parse(snapshot));
+  await agent.invoke([new strands.InterruptResponseContent({ interruptId: id, response: true })]);
+  expect([paid, await gate.approvals()]).toEqual([[500], []]);
 });

@@ -1,0 +1,137 @@
+import {
+  type AgentStreamEvent,
+  type InvokeModelContext,
+  type InvokeModelResult,
+  Message,
+  type MiddlewareNext,
+  ModelStreamUpdateEvent,
+  TextBlock,
+} from "@strands-agents/sdk";
+import type { GuestRun } from "../../guest/guest-run.js";
+import type { Guests } from "../../guest/guests.js";
+import type { GuestReply, Retry } from "../../guest/talk.js";
+import { guarded, type MessageForm, replacing, textIn } from "../messages.js";
+import {
+  asOutput,
+  hasOutput,
+  OUTPUT_TOOL,
+  requiredOutput,
+  withOneReply,
+  withOutput,
+  withStreamedBlocks,
+} from "./structured.js";
+
+const isText = ({ type }: { type: string }): boolean => type === "textBlock";
+
+const FORM: MessageForm<Message> = {
+  userText: ({ role, content }) => (role === "user" ? textIn(content, "textBlock") : undefined),
+  withText: (message, text) =>
+    new Message({ ...message, content: replacing(message.content, isText, new TextBlock(text)) }),
+  isFromRun: ({ role }) => role === "assistant",
+};
+
+export async function* callModel(
+  guests: Guests,
+  run: GuestRun,
+  context: InvokeModelContext,
+  next: MiddlewareNext<InvokeModelContext, InvokeModelResult, AgentStreamEvent>,
+): AsyncGenerator<AgentStreamEvent, InvokeModelResult, undefined> {
+  const messages = await guarded(run, context.messages as Message[], FORM);
+  const schema = requiredOutput(context.agent);
+  const specs = context.toolSpecs;
+  const toolSpecs = schema
+    ? [
+        ...guests.offer(specs.filter(({ name }) => name !== OUTPUT_TOOL)),
+        ...specs.filter(({ name }) => name === OUTPUT_TOOL),
+      ]
+    : guests.offer([...specs]);
+  const request = (retries: readonly Retry[]): InvokeModelContext => ({
+    ...context,
+    toolSpecs,
+    messages: [...messages, ...retries.flatMap(exchangeOf)],
+  });
+  const streamed = run.holdsReplies ? undefined : yield* next(request([]));
+  let held: AgentStreamEvent[] = [];
+  let isReshaped = false;
+  const read = schema ? (given: InvokeModelResult) => asOutput(replyIn(given), schema) : replyIn;
+  const { response, text, wasted } = await run.converse(async (retries) => {
+    if (streamed && retries.length === 0) return streamed;
+    held = [];
+    const events = next(request(retries));
+    for (;;) {
+      const event = await events.next();
+      if (event.done) {
+        isReshaped = schema !== undefined && hasOutput(event.value.result.message);
+        return isReshaped ? withOneReply(event.value) : event.value;
+      }
+      held.push(event.value);
+    }
+  }, read);
+
+  const { result } = response;
+  const usage = result.metadata?.usage;
+  if (usage) {
+    usage.inputTokens += wasted.inputTokens;
+    usage.outputTokens += wasted.outputTokens;
+    usage.totalTokens += wasted.inputTokens + wasted.outputTokens;
+  }
+  if (text === undefined && !isReshaped) {
+    yield* held;
+    return response;
+  }
+  let { message } = result;
+  if (text !== undefined)
+    message =
+      schema && hasOutput(message)
+        ? withOutput(message, text, schema)
+        : FORM.withText(message, text);
+  yield* isReshaped
+    ? withStreamedBlocks(held, message, context)
+    : withStreamedText(held, `${text}`, context);
+  return { result: { ...result, message } };
+}
+
+function exchangeOf({ text, guidance }: Retry): Message[] {
+  return [
+    new Message({ role: "assistant", content: [new TextBlock(text)] }),
+    new Message({ role: "user", content: [new TextBlock(guidance)] }),
+  ];
+}
+
+function replyIn({ result: { message, metadata } }: InvokeModelResult): GuestReply {
+  const { content } = message;
+  return {
+    text: textIn(content, "textBlock", "") ?? "",
+    reasoning: textIn(content, "reasoningBlock"),
+    calls: content.flatMap((block) =>
+      block.type === "toolUseBlock" ? { tool: block.name, args: block.input } : [],
+    ),
+    usage: metadata?.usage,
+  };
+}
+
+/** The events of a reply, with `text` in one piece where the model's own began. */
+function* withStreamedText(
+  events: AgentStreamEvent[],
+  text: string,
+  { agent, invocationState }: InvokeModelContext,
+): Generator<AgentStreamEvent> {
+  let [delta, block] = [text, text];
+  for (const item of events) {
+    const isDelta =
+      item.type === "modelStreamUpdateEvent" &&
+      item.event.type === "modelContentBlockDeltaEvent" &&
+      item.event.delta.type === "textDelta";
+    if (isDelta && delta) {
+      const event = {
+        type: "modelContentBlockDeltaEvent",
+        delta: { type: "textDelta", text: delta },
+      } as const;
+      yield new ModelStreamUpdateEvent({ agent, invocationState, event });
+      delta = "";
+    } else if (item.type === "contentBlockEvent" && isText(item.contentBlock)) {
+      if (block) yield Object.assign(item, { contentBlock: new TextBlock(block) });
+      block = "";
+    } else if (!isDelta) yield item;
+  }
+}

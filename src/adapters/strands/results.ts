@@ -1,0 +1,143 @@
+import {
+  DocumentBlock,
+  JsonBlock,
+  TextBlock,
+  ToolResultBlock,
+  type ToolResultContent,
+} from "@strands-agents/sdk";
+import { isObject, type Json, toJson, tryParse } from "../../base/json.js";
+import { asText } from "../../base/kept.js";
+import type { Delivery } from "../../guest/delivery.js";
+import type { Report } from "../../guest/report.js";
+import { remarksOn } from "../remarks.js";
+
+const TEXT_FORMAT = /^(txt|csv|md|html|json|xml)$/;
+
+export function reportOf(result: ToolResultBlock): Report {
+  if (isThrown(result)) return { error: result.error };
+  const value = joined(valuesIn(result.content));
+  return result.status === "error" ? { failure: asText(value) } : { value };
+}
+
+/** Whether the error is all that the result says. A tool can give one with content of its own. */
+function isThrown({ status, content, error }: ToolResultBlock): boolean {
+  if (status !== "error" || !error) return false;
+  const value = joined(valuesIn(content));
+  return value === error.message || value === `Error: ${error.message}`;
+}
+
+/** The result as the gate let it through. It keeps the blocks of `original`, which the user's hooks read. */
+export function delivered(
+  toolUseId: string,
+  delivery: Delivery,
+  original?: ToolResultBlock,
+): ToolResultBlock {
+  const { status, value } = delivery;
+  if (value === undefined || status === "withheld" || status === "refused")
+    return saying(toolUseId, delivery.say(), status === "ok");
+  const { content: blocks = [], error } = original ?? {};
+  const remarks = remarksOn(delivery);
+  const isInWords = status === "failed" && (!original || isThrown(original));
+  const content = isInWords
+    ? [new TextBlock(delivery.say())]
+    : [
+        ...refilled(blocks, value, original?.status === "error"),
+        ...(remarks ? [new TextBlock(remarks)] : []),
+      ];
+  return new ToolResultBlock({
+    toolUseId,
+    status: status === "ok" ? "success" : "error",
+    content,
+    ...(error && { error }),
+  });
+}
+
+export function saying(toolUseId: string, text: string, isOk: boolean): ToolResultBlock {
+  const content = [new TextBlock(text)];
+  return new ToolResultBlock({ toolUseId, status: isOk ? "success" : "error", content });
+}
+
+/** The text that Strands gives as the answer, when a result is one. */
+export function answerIn({ content }: ToolResultBlock): string {
+  return valuesIn(content).map(asText).join("\n");
+}
+
+function valuesIn(blocks: readonly ToolResultContent[]): Json[] {
+  return blocks.map(valueIn).filter((value) => value !== undefined);
+}
+
+/** Undefined for binary media. */
+function valueIn(block: ToolResultContent): Json | undefined {
+  if (block.type === "textBlock") return block.text;
+  if (block.type === "jsonBlock")
+    return toJson(isWrapped(block.json) ? block.json.$value : block.json);
+  if (block.type !== "documentBlock") return undefined;
+  const text = documentText(block);
+  return text === undefined
+    ? undefined
+    : toJson({ name: block.name, context: block.context, text });
+}
+
+/** Strands wraps what is not an object. */
+function isWrapped(json: unknown): json is { $value: Json } {
+  return isObject(json) && "$value" in json && Object.keys(json).length === 1;
+}
+
+function documentText({ source, format }: DocumentBlock): string | undefined {
+  if (source.type === "documentSourceText") return source.text;
+  if (source.type === "documentSourceContentBlock")
+    return source.content.map(({ text }) => text).join("\n");
+  const isText = source.type === "documentSourceBytes" && TEXT_FORMAT.test(format);
+  return isText ? new TextDecoder().decode(source.bytes) : undefined;
+}
+
+function joined(values: Json[]): Json {
+  if (values.length === 1) return values[0] as Json;
+  return values.every((value) => typeof value === "string") ? values.join("\n") : values;
+}
+
+/** Undoes `joined`. Undefined if a rule has left the value with other parts than `before`. */
+function parted(value: Json, before: Json[]): Json[] | undefined {
+  if (before.length === 1) return [value];
+  if (Array.isArray(value)) return value.length === before.length ? value : undefined;
+  if (typeof value !== "string" || typeof joined(before) !== "string") return undefined;
+  const lines = value.split("\n");
+  if (lines.length !== before.join("\n").split("\n").length) return undefined;
+  return before.map((text) => lines.splice(0, `${text}`.split("\n").length).join("\n"));
+}
+
+function refilled(
+  blocks: readonly ToolResultContent[],
+  shown: Json,
+  isFailure: boolean,
+): ToolResultContent[] {
+  const before = valuesIn(blocks);
+  // A failure goes to the gate as text.
+  const isEncoded = isFailure && typeof joined(before) !== "string";
+  const value = isEncoded ? (tryParse(asText(shown)) ?? shown) : shown;
+  const parts = before.length > 0 ? parted(value, before) : undefined;
+  if (!parts) return [blockOf(value), ...blocks.filter((block) => valueIn(block) === undefined)];
+  return blocks.map((block) =>
+    valueIn(block) === undefined ? block : blockOf(parts.shift() ?? null, block),
+  );
+}
+
+function blockOf(value: Json, like?: ToolResultContent): ToolResultContent {
+  if (like?.type === "documentBlock" && isObject(value) && typeof value.text === "string") {
+    const { name = like.name, context, text } = value;
+    const isBytes = like.source.type === "documentSourceBytes";
+    return new DocumentBlock({
+      name: asText(name),
+      format: like.format,
+      source: isBytes ? { bytes: new TextEncoder().encode(text) } : { text },
+      ...(like.citations && { citations: like.citations }),
+      ...(context !== undefined && { context: asText(context) }),
+    });
+  }
+  if (like?.type === "jsonBlock")
+    return new JsonBlock({ json: isWrapped(like.json) ? { $value: value } : value });
+  if (like || typeof value !== "object" || value === null)
+    // Providers refuse an empty block.
+    return new TextBlock(asText(value) || "The tool ran and returned nothing.");
+  return new JsonBlock({ json: isObject(value) ? value : { $value: value } });
+}

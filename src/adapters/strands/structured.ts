@@ -1,0 +1,114 @@
+import {
+  type AgentStreamEvent,
+  type ContentBlock,
+  ContentBlockEvent,
+  type InvokeModelContext,
+  type InvokeModelResult,
+  type LocalAgent,
+  Message,
+  type ModelStreamEvent,
+  ModelStreamUpdateEvent,
+  StructuredOutputError,
+  type Tool,
+  ToolUseBlock,
+} from "@strands-agents/sdk";
+import type { ZodType } from "zod";
+import { tryParse } from "../../base/json.js";
+import type { GuestReply } from "../../guest/talk.js";
+
+// Strands takes structured output as a call to a tool of its own. To the gate that call is a reply.
+
+export const OUTPUT_TOOL = "strands_structured_output";
+
+/** Undefined for any other tool. The name alone will not do, since an MCP server could take it. */
+export function outputSchemaOf(tool: Tool | undefined): ZodType | undefined {
+  return tool?.name === OUTPUT_TOOL ? Object(tool)._schema : undefined;
+}
+
+/** Undefined unless the agent has to end with structured output. */
+export function requiredOutput(agent: LocalAgent): ZodType | undefined {
+  return outputSchemaOf(agent.toolRegistry.get(OUTPUT_TOOL));
+}
+
+function isOutput(block: ContentBlock): block is ToolUseBlock {
+  return block.type === "toolUseBlock" && block.name === OUTPUT_TOOL;
+}
+
+export function hasOutput({ content }: Message): boolean {
+  return content.some(isOutput);
+}
+
+/**
+ * A reply has one text, and only one with no calls meets the done checks. So output loses the words
+ * around it, and output that comes with other calls is left for the model to give after them.
+ */
+export function withOneReply({ result }: InvokeModelResult): InvokeModelResult {
+  const all = result.message.content;
+  const output = all.find(isOutput);
+  const hasCalls = all.some((block) => block.type === "toolUseBlock" && !isOutput(block));
+  const content = all.filter((block) =>
+    hasCalls
+      ? !isOutput(block)
+      : block === output || !(isOutput(block) || block.type === "textBlock"),
+  );
+  return { result: { ...result, message: new Message({ ...result.message, content }) } };
+}
+
+/** Strands calls the model again after plain text, and after output that breaks the schema. */
+export function asOutput(reply: GuestReply, schema: ZodType): GuestReply {
+  const output = reply.calls?.find(({ tool }) => tool === OUTPUT_TOOL);
+  if (!output) return { ...reply, isInterim: true };
+  return {
+    ...reply,
+    text: JSON.stringify(output.args),
+    calls: reply.calls?.filter(({ tool }) => tool !== OUTPUT_TOOL),
+    isInterim: !schema.safeParse(output.args).success,
+  };
+}
+
+export function withOutput(message: Message, text: string, schema: ZodType): Message {
+  const input = tryParse(text) ?? text;
+  const content = message.content.map((block) => {
+    if (!isOutput(block)) return block;
+    // Strands would send the model back for ever, to mend what the model did not break.
+    if (schema.safeParse(block.input).success && !schema.safeParse(input).success)
+      throw new StructuredOutputError(
+        "A control changed the structured output, and it no longer fits its schema.",
+      );
+    return new ToolUseBlock({ ...block, input });
+  });
+  return new Message({ ...message, content });
+}
+
+/** The events of a reply, with the blocks of `message` in place of the model's own. */
+export function* withStreamedBlocks(
+  events: AgentStreamEvent[],
+  message: Message,
+  { agent, invocationState }: InvokeModelContext,
+): Generator<AgentStreamEvent> {
+  for (const item of events) {
+    const type = item.type === "modelStreamUpdateEvent" ? item.event.type : item.type;
+    if (type === "contentBlockEvent" || type.startsWith("modelContentBlock")) continue;
+    yield item;
+    if (type !== "modelMessageStartEvent") continue;
+    for (const contentBlock of message.content) {
+      for (const event of eventsOf(contentBlock))
+        yield new ModelStreamUpdateEvent({ agent, invocationState, event });
+      yield new ContentBlockEvent({ agent, invocationState, contentBlock });
+    }
+  }
+}
+
+function* eventsOf(block: ContentBlock): Generator<ModelStreamEvent> {
+  const type = "modelContentBlockDeltaEvent";
+  if (block.type === "toolUseBlock") {
+    const { name, toolUseId, input } = block;
+    yield { type: "modelContentBlockStartEvent", start: { type: "toolUseStart", name, toolUseId } };
+    yield { type, delta: { type: "toolUseInputDelta", input: JSON.stringify(input) } };
+  } else if (block.type === "textBlock" || block.type === "reasoningBlock") {
+    const kind = block.type === "textBlock" ? "textDelta" : "reasoningContentDelta";
+    yield { type: "modelContentBlockStartEvent" };
+    yield { type, delta: { type: kind, text: block.text ?? "" } };
+  } else return;
+  yield { type: "modelContentBlockStopEvent" };
+}

@@ -1,0 +1,106 @@
+import type {
+  AgentStreamEvent,
+  ExecuteToolContext,
+  ExecuteToolResult,
+  LocalAgent,
+  MiddlewareNext,
+  Tool,
+  ToolContext,
+  ToolResultBlock,
+  ToolStreamGenerator,
+} from "@strands-agents/sdk";
+import { toJson } from "../../base/json.js";
+import { remembering } from "../../base/remember.js";
+import type { Admission, Clearance } from "../../guest/admission.js";
+import type { GuestRun } from "../../guest/guest-run.js";
+import type { GuestTool } from "../../guest/tools.js";
+import { answerIn, delivered, reportOf, saying } from "./results.js";
+import { outputSchemaOf, requiredOutput } from "./structured.js";
+
+const describe = remembering(
+  ({ name, description, toolSpec }: Tool): GuestTool => ({
+    name,
+    description,
+    input: toolSpec.inputSchema as GuestTool["input"],
+  }),
+);
+
+export async function* callTool(
+  run: GuestRun,
+  key: string,
+  context: ExecuteToolContext,
+  next: MiddlewareNext<ExecuteToolContext, ExecuteToolResult, AgentStreamEvent>,
+): AsyncGenerator<AgentStreamEvent, ExecuteToolResult, undefined> {
+  const { agent, tool, toolUse } = context;
+  // Structured output has been judged already, as a reply.
+  if (!tool || outputSchemaOf(tool)) return yield* next(context);
+  const admission = await run.admitWithPause(
+    { tool: describe(tool), args: toolUse.input, key },
+    (item) => context.interrupt({ name: "reins", reason: toJson(item) }).response,
+  );
+  let returned: ExecuteToolResult | undefined;
+  if (admission.type === "cleared") {
+    let isPaused = false;
+    try {
+      returned = yield* next({ ...context, toolUse: { ...toolUse, input: admission.args } });
+    } catch (error) {
+      isPaused = Object(error).name === "InterruptError";
+      throw error;
+    } finally {
+      if (isPaused) await run.suspend(admission);
+      else if (!returned) await run.report(admission, { isInterrupted: true });
+    }
+    const delivery = await run.report(admission, reportOf(returned.result));
+    if (delivery.isAltered || admission.conceal)
+      returned = { result: delivered(toolUse.toolUseId, delivery, returned.result) };
+  } else returned = { result: unstarted(toolUse.toolUseId, admission) };
+
+  const { result } = returned;
+  const isAnswer = Object(tool).delegate && result.status === "success" && !requiredOutput(agent);
+  return isAnswer ? { result: await asAnswer(run, result) } : returned;
+}
+
+function unstarted(toolUseId: string, admission: Exclude<Admission, Clearance>): ToolResultBlock {
+  return admission.type === "waiting"
+    ? saying(toolUseId, admission.words, false)
+    : delivered(toolUseId, admission);
+}
+
+/** A delegate's result ends the turn. As an error it goes to the model instead. */
+async function asAnswer(run: GuestRun, result: ToolResultBlock): Promise<ToolResultBlock> {
+  const text = answerIn(result);
+  const ruling = await run.replyFromTool(text);
+  if (ruling.status === "retry")
+    return saying(result.toolUseId, `${ruling.text}\n${ruling.guidance}`, false);
+  return ruling.text === text ? result : saying(result.toolUseId, ruling.text, true);
+}
+
+/** `agent.tool` meets no hook and no middleware. It is the only part of Strands that uses `resolve`. */
+export function gateDirectCalls({ toolRegistry }: LocalAgent, runOf: () => GuestRun): void {
+  const resolve = toolRegistry.resolve.bind(toolRegistry);
+  toolRegistry.resolve = (name) => {
+    const tool = resolve(name);
+    const stream = (context: ToolContext) => callDirectly(runOf(), tool, context);
+    return Object.create(tool, { stream: { value: stream } });
+  };
+}
+
+/** A direct call cannot pause, so one that asks waits in the inbox. */
+async function* callDirectly(run: GuestRun, tool: Tool, context: ToolContext): ToolStreamGenerator {
+  const { toolUse } = context;
+  const { toolUseId: key, input: args } = toolUse;
+  const admission = await run.admit({ tool: describe(tool), args, key, isOwnStep: true });
+  if (admission.type !== "cleared") return unstarted(key, admission);
+  let result: ToolResultBlock | undefined;
+  let thrown: { error: unknown } | undefined;
+  try {
+    result = yield* tool.stream({ ...context, toolUse: { ...toolUse, input: admission.args } });
+  } catch (error) {
+    thrown = { error };
+    throw error;
+  } finally {
+    if (!result) await run.report(admission, thrown ?? { isInterrupted: true });
+  }
+  const delivery = await run.report(admission, reportOf(result));
+  return delivery.isAltered || admission.conceal ? delivered(key, delivery, result) : result;
+}
