@@ -1,0 +1,98 @@
+import {
+  type BaseMessage,
+  type ContentBlock,
+  mapStoredMessageToChatMessage,
+} from "@langchain/core/messages";
+import { isObject, type Json } from "../../base/json.js";
+import { asText } from "../../base/kept.js";
+import { replacing, textIn } from "../messages.js";
+
+type Content = BaseMessage["content"];
+
+export function contentWith({ content }: BaseMessage, text: string): Content {
+  if (typeof content === "string") return text;
+  return replacing(content, ({ type }) => type === "text", { type: "text", text });
+}
+
+export function textOf({ content }: BaseMessage, joint?: string): string | undefined {
+  return typeof content === "string" ? content : textIn(content, "text", joint);
+}
+
+/** A copy of `message`, of the same kind and with the same id. */
+export function withFields(
+  message: BaseMessage,
+  fields: { content: Content; status?: "success" | "error" },
+): BaseMessage {
+  const { type, data } = message.toDict();
+  const changed = { ...data, contentBlocks: undefined, content_blocks: undefined, ...fields };
+  return mapStoredMessageToChatMessage({ type, data: changed as never });
+}
+
+// LangChain takes any list of objects that have a `type` for blocks, so a type alone proves nothing.
+const TEXT_FIELD = /^(type|text|id|index|cache_control)$/;
+const MEDIA_TYPE = /^(input_)?(image|image_url|audio|video|file|document)$/;
+const MEDIA_FIELD =
+  /^(type|id|index|cache_control|data|url|mimeType|mime_type|source_type|source|image_url|input_audio|file|file_data|filename|detail|metadata)$/;
+const TEXT_MIME = /^text\/|[/+](json|xml)$/;
+const BASE64 = /^[A-Za-z0-9+/\r\n]+={0,2}$/;
+
+function isPlainText(block: ContentBlock): boolean {
+  const { type, text } = block;
+  return type === "text" && typeof text === "string" && hasOnly(block, TEXT_FIELD);
+}
+
+function hasOnly(block: ContentBlock, field: RegExp): boolean {
+  return Object.keys(block).every((name) => field.test(name));
+}
+
+function isEncodedText({ data, mimeType, mime_type }: Record<string, unknown>): boolean {
+  return (
+    typeof data === "string" && TEXT_MIME.test(`${mimeType ?? mime_type}`) && BASE64.test(data)
+  );
+}
+
+function isBinary(block: ContentBlock): boolean {
+  if (!MEDIA_TYPE.test(block.type) || !hasOnly(block, MEDIA_FIELD) || isEncodedText(block))
+    return false;
+  const holder = block.source ?? block.image_url ?? block.input_audio ?? block.file ?? block;
+  const { data, url = holder, file_data, mimeType, mime_type, media_type, format } = Object(holder);
+  if (data instanceof Uint8Array) return true;
+  if (typeof data === "string")
+    return Boolean(mimeType ?? mime_type ?? media_type ?? format) && BASE64.test(data);
+  const link: unknown = file_data ?? url;
+  return typeof link === "string" && /^data:[^,]*;base64,/.test(link);
+}
+
+/** All that a message says, binary media aside: its text, or its blocks if it has more than text. */
+export function valueIn({ content }: BaseMessage): unknown {
+  if (typeof content === "string") return content;
+  const blocks = content.filter((block) => !isBinary(block));
+  if (blocks.every(isPlainText)) return textIn(blocks, "text") ?? "";
+  return blocks.map((block) => (isEncodedText(block) ? recoded(block, "base64", "utf8") : block));
+}
+
+function recoded(block: ContentBlock, from: BufferEncoding, to: BufferEncoding): ContentBlock {
+  return { ...block, data: Buffer.from(`${block.data}`, from).toString(to) };
+}
+
+/** Undoes `valueIn`. Media stay, and `remarks` follow in a block of their own. */
+export function refilled({ content }: BaseMessage, value: Json, remarks = ""): Content {
+  if (typeof content === "string") return [asText(value), remarks].filter(Boolean).join("\n");
+  const said = content.filter((block) => !isBinary(block));
+  const blocks: ContentBlock[] = areBlocks(value, said.length)
+    ? content.map((block) => {
+        if (isBinary(block)) return block;
+        const shown = value[said.indexOf(block)] as ContentBlock;
+        return isEncodedText(block) ? recoded(shown, "utf8", "base64") : shown;
+      })
+    : replacing(content, (block) => !isBinary(block), { type: "text", text: asText(value) });
+  return remarks ? [...blocks, { type: "text", text: remarks }] : blocks;
+}
+
+function areBlocks(value: Json, count: number): value is Json[] {
+  return (
+    Array.isArray(value) &&
+    value.length === count &&
+    value.every((block) => isObject(block) && "type" in block)
+  );
+}

@@ -1,0 +1,120 @@
+import { AIMessage, type BaseMessage, HumanMessage } from "@langchain/core/messages";
+import type { ModelRequest } from "langchain";
+import type { Exchange, GuestRun } from "../../guest/guest-run.js";
+import type { Guests } from "../../guest/guests.js";
+import type { GuestReply } from "../../guest/talk.js";
+import { guarded, type MessageForm } from "../messages.js";
+import { contentWith, textOf, withFields } from "./content.js";
+import { holdEvents } from "./events.js";
+
+/** With structured output, a model call gives its messages together with the parsed value. */
+type ModelResponse = AIMessage | { structuredResponse: unknown; messages: BaseMessage[] };
+
+const FORM: MessageForm<BaseMessage> = {
+  userText: (message) => (message.type === "human" ? textOf(message) : undefined),
+  withText: (message, text) => {
+    const { id, name, additional_kwargs } = message;
+    return new HumanMessage({ id, name, additional_kwargs, content: contentWith(message, text) });
+  },
+  isFromRun: ({ type }) => type === "ai" || type === "tool",
+};
+
+export async function callModel(
+  guests: Guests,
+  run: GuestRun,
+  given: ModelRequest,
+  handler: (request: ModelRequest) => Promise<ModelResponse>,
+): Promise<ModelResponse> {
+  const messages = await guarded(run, given.messages, FORM);
+  const request = { ...given, ...offered(guests, given), messages };
+  const isHeld = run.holdsReplies;
+  // LangGraph streams a model's tokens by itself, unless it has this tag.
+  if (isHeld) request.model = Object(given.model).withConfig({ tags: ["nostream"] });
+  const events = isHeld ? holdEvents(Object(given.model)) : undefined;
+  let exchange: Exchange<ModelResponse>;
+  try {
+    exchange = await run.converse((retries) => {
+      if (retries.length === 0) return handler(request);
+      const exchanges = retries.flatMap((retry) => [
+        new AIMessage(retry.text),
+        new HumanMessage(retry.guidance),
+      ]);
+      return handler({ ...request, messages: [...messages, ...exchanges] });
+    }, replyIn);
+  } finally {
+    events?.release();
+  }
+  const response = passed(exchange, isHeld);
+  if (events) {
+    const reply = "structuredResponse" in response ? response.messages[0] : response;
+    await events.tell(messages, reply as AIMessage);
+  }
+  return response;
+}
+
+function passed(
+  { response, text, wasted }: Exchange<ModelResponse>,
+  isHeld: boolean,
+): ModelResponse {
+  if ("structuredResponse" in response) {
+    if (text !== undefined)
+      return { structuredResponse: JSON.parse(text), messages: [new AIMessage(text)] };
+    const [call, ...rest] = response.messages;
+    if (!isHeld || !call || rest.length === 0 || !textOf(call)) return response;
+    // Words beside the call that gives the output have met no control.
+    const content =
+      typeof call.content === "string" ? "" : call.content.filter(({ type }) => type !== "text");
+    return { ...response, messages: [withFields(call, { content }), ...rest] };
+  }
+  const usage = response.usage_metadata;
+  if (usage) {
+    usage.input_tokens += wasted.inputTokens;
+    usage.output_tokens += wasted.outputTokens;
+    usage.total_tokens += wasted.inputTokens + wasted.outputTokens;
+  }
+  if (text === undefined) return response;
+  const { id, name, tool_calls, additional_kwargs, response_metadata } = response;
+  const kept = { id, name, tool_calls, additional_kwargs, usage_metadata: usage };
+  // Some providers keep a second copy of their output there, and send that back.
+  const metadata = { ...response_metadata, output: undefined };
+  return new AIMessage({
+    ...kept,
+    response_metadata: metadata,
+    content: contentWith(response, text),
+  });
+}
+
+/** LangChain lets no tool be changed, so hints go to the system message. */
+function offered(guests: Guests, { tools, systemMessage }: ModelRequest): Partial<ModelRequest> {
+  const named = tools.map((tool) => ({ tool, name: `${tool.name}`, description: "" }));
+  const allowed = guests.offer(named);
+  for (const { tool } of named)
+    if (!("invoke" in tool))
+      guests.warn(
+        `Under langchain, ${tool.name ?? tool.type} is run by its provider, so no control applies to its calls.`,
+      );
+  if (allowed === named) return {};
+  const hints = allowed.flatMap(({ name, description }) =>
+    description ? `${name}: ${description}` : [],
+  );
+  return {
+    tools: allowed.map(({ tool }) => tool),
+    systemMessage:
+      hints.length > 0 ? systemMessage.concat(`\n\n${hints.join("\n")}`) : systemMessage,
+  };
+}
+
+function replyIn(response: ModelResponse): GuestReply {
+  if ("structuredResponse" in response)
+    return { text: JSON.stringify(response.structuredResponse) };
+  const { input_tokens: inputTokens, output_tokens: outputTokens } = response.usage_metadata ?? {};
+  const blocks = typeof response.content === "string" ? [] : response.contentBlocks;
+  return {
+    text: textOf(response, "") ?? "",
+    reasoning: blocks
+      .flatMap((block) => (block.type === "reasoning" ? block.reasoning : []))
+      .join("\n"),
+    calls: response.tool_calls?.map(({ name, args }) => ({ tool: name, args })),
+    usage: { inputTokens, outputTokens },
+  };
+}

@@ -1,0 +1,146 @@
+import { isDeepStrictEqual } from "node:util";
+import { type AIMessage, type BaseMessage, ToolMessage } from "@langchain/core/messages";
+import { toJsonSchema } from "@langchain/core/utils/json_schema";
+import { type Command, interrupt, isCommand, isGraphBubbleUp } from "@langchain/langgraph";
+import type { ToolCallRequest } from "langchain";
+import { type Json, toJson, tryParse } from "../../base/json.js";
+import { asText } from "../../base/kept.js";
+import { remembering } from "../../base/remember.js";
+import type { Delivery } from "../../guest/delivery.js";
+import type { GuestRun } from "../../guest/guest-run.js";
+import type { GuestTool } from "../../guest/tools.js";
+import { remarksOn } from "../remarks.js";
+import { type Parcel, unpack } from "./commands.js";
+import { refilled, valueIn, withFields } from "./content.js";
+
+type Returned = ToolMessage | Command;
+type Handler = (request: ToolCallRequest) => Promise<Returned>;
+
+const describe = remembering((tool: NonNullable<ToolCallRequest["tool"]>): GuestTool => {
+  const { name, description = "", schema } = Object(tool);
+  return { name, description, input: schema && toJsonSchema(schema) };
+});
+
+export function callTool(
+  run: GuestRun,
+  request: ToolCallRequest,
+  handler: Handler,
+): Promise<Returned> {
+  const result = gatedCall(run, request, handler);
+  if (!Object(request.tool).returnDirect || !isLastCall(request)) return result;
+  return result.then((returned) => asAnswer(run, request, returned));
+}
+
+function saying({ toolCall }: ToolCallRequest, content: string, isOk: boolean): ToolMessage {
+  const { name, id = "" } = toolCall;
+  return new ToolMessage({ name, tool_call_id: id, content, status: isOk ? "success" : "error" });
+}
+
+async function gatedCall(
+  run: GuestRun,
+  request: ToolCallRequest,
+  handler: Handler,
+): Promise<Returned> {
+  const { toolCall, tool, runtime, state } = request;
+  const { name, id: key = "" } = toolCall;
+  // With no checkpointer there is no pause, and the call waits in the inbox.
+  const canPause = Boolean(runtime.configurable?.__pregel_checkpointer);
+  const admission = await run.admitWithPause(
+    { tool: tool ? describe(tool) : { name }, args: toolCall.args, key },
+    (item) => (canPause ? interrupt({ reins: item }) : undefined),
+  );
+  if (admission.type === "waiting") return saying(request, admission.words, false);
+  if (admission.type === "over") return saying(request, admission.say(), admission.status === "ok");
+
+  let returned: Returned;
+  let parcel: Parcel | undefined;
+  try {
+    returned = await handler({ ...request, toolCall: { ...toolCall, args: admission.args } });
+    if (isCommand(returned)) parcel = unpack(returned);
+  } catch (error) {
+    if (isGraphBubbleUp(error)) await run.suspend(admission);
+    else if (runtime.signal?.aborted) await run.report(admission, { isInterrupted: true });
+    // An error that passes through middleware ends the run, which it would not have without Reins.
+    else return saying(request, (await run.report(admission, { error })).say(), false);
+    throw error;
+  }
+
+  const sent = parcel?.messages ?? [returned as ToolMessage];
+  const own = parcel ? sent.find((each) => Object(each).tool_call_id === key) : sent[0];
+  const further = sent.filter((each) => each !== own && isNews(each, state.messages));
+  const value = own ? valueIn(own) : "";
+  const also = further.length > 0 ? further.map(valueIn) : undefined;
+  const delivery = await run.report(
+    admission,
+    hasFailed(own) ? { failure: asText(toJson(value)), also } : { value, also },
+  );
+  const isAltered = delivery.isAltered || admission.conceal !== undefined;
+  if (!isAltered && !also) return returned;
+  const changed = own && isAltered ? delivered(request, own, delivery) : own;
+  if (!parcel) return changed as ToolMessage;
+  if (sent.length === 0) return returned;
+  const shown = delivery.status !== "withheld" && Array.isArray(delivery.also) ? delivery.also : [];
+  return parcel.repack(
+    sent.flatMap((message) => {
+      if (message === own) return changed ?? [];
+      if (!further.includes(message)) return message;
+      const said = shown[further.indexOf(message)];
+      if (said === undefined) return [];
+      if (isDeepStrictEqual(said, valueIn(message))) return message;
+      return withFields(message, { content: refilled(message, said) });
+    }),
+  );
+}
+
+function hasFailed(message: BaseMessage | undefined): boolean {
+  return Object(message).status === "error";
+}
+
+/** A handoff returns the conversation so far, which is no part of its result. */
+function isNews(message: BaseMessage, known: BaseMessage[]): boolean {
+  const isSame = ({ id, content }: BaseMessage): boolean =>
+    id === message.id && isDeepStrictEqual(content, message.content);
+  return message.content.length > 0 && !known.some(isSame);
+}
+
+function delivered(request: ToolCallRequest, own: BaseMessage, delivery: Delivery): BaseMessage {
+  if (delivery.status === "withheld") return saying(request, delivery.say(), false);
+  const status = delivery.status === "ok" ? "success" : "error";
+  const before = valueIn(own);
+  if (typeof before === "string")
+    return withFields(own, { content: refilled(own, delivery.say()), status });
+  const shown: Json = delivery.value ?? null;
+  // A failure goes to the gate as text.
+  const value = hasFailed(own) ? (tryParse(asText(shown)) ?? shown) : shown;
+  return withFields(own, { content: refilled(own, value, remarksOn(delivery)), status });
+}
+
+/** LangChain ends on a `returnDirect` tool only if its message is the last. */
+function isLastCall({ toolCall, state: { messages } }: ToolCallRequest): boolean {
+  const place = messages.findLastIndex(({ type }) => type === "ai");
+  const answered = messages.slice(place + 1).map((message) => Object(message).tool_call_id);
+  const calls = (messages[place] as AIMessage | undefined)?.tool_calls ?? [];
+  const last = calls.findLast(({ id }) => !answered.includes(id));
+  return !last || last.id === toolCall.id;
+}
+
+/** The result ends the run. As an error it goes to the model instead. */
+async function asAnswer(
+  run: GuestRun,
+  request: ToolCallRequest,
+  returned: Returned,
+): Promise<Returned> {
+  const parcel = isCommand(returned) ? unpack(returned) : undefined;
+  const last = parcel ? parcel.messages.at(-1) : (returned as ToolMessage);
+  if (last?.type !== "tool" || hasFailed(last)) return returned;
+  const value = toJson(valueIn(last));
+  const text = asText(value);
+  const ruling = await run.replyFromTool(text);
+  if (ruling.status === "pass" && ruling.text === text) return returned;
+  const shown = typeof value === "string" ? ruling.text : (tryParse(ruling.text) ?? ruling.text);
+  const changed =
+    ruling.status === "pass"
+      ? withFields(last, { content: refilled(last, shown) })
+      : saying(request, `${ruling.text}\n${ruling.guidance}`, false);
+  return parcel ? parcel.repack(parcel.messages.with(-1, changed)) : (changed as ToolMessage);
+}
