@@ -1,6 +1,7 @@
 import {
   type CallToolRequest,
   type CallToolResult,
+  type Client,
   isInputRequiredResult,
   ProtocolError,
 } from "@modelcontextprotocol/client";
@@ -22,6 +23,8 @@ export interface Calling extends Asking, Pick<GuestCall, "key" | "settled"> {
   run: GuestRun;
   /** The tool as it is now. It may change, or go, while its call waits. */
   find(): Entry | undefined;
+  /** The connection to send it on. Once this resolves, `find` gives the tool as that server has it. */
+  reach(): Promise<Client>;
   /** How long the call may wait for a person, in milliseconds. */
   wait: number;
 }
@@ -33,7 +36,6 @@ function saying(text: string, isError = true): CallToolResult {
 export async function callTool(entry: Entry, calling: Calling): Promise<CallToolResult> {
   const { run, context, message, key, settled } = calling;
   const { signal } = context.mcpReq;
-  const hasChanged = (): boolean => calling.find()?.tool.fingerprint !== entry.tool.fingerprint;
   const report = progressTo(context);
   let reports = 0;
   let reportedAt = 0;
@@ -41,7 +43,7 @@ export async function callTool(entry: Entry, calling: Calling): Promise<CallTool
     { tool: entry.tool, args: message.params?.arguments, key, settled },
     {
       patience: calling.wait,
-      isAbandoned: () => signal.aborted || hasChanged(),
+      isAbandoned: () => signal.aborted || whyHeld(entry, calling) !== undefined,
       onWait({ item }) {
         if (Date.now() - reportedAt < WAIT_REPORTS) return;
         reportedAt = Date.now();
@@ -49,11 +51,10 @@ export async function callTool(entry: Entry, calling: Calling): Promise<CallTool
       },
     },
   );
-  const drift = calling.find()?.drift;
-  const held = `Not run. ${entry.tool.name} ${drift ?? "has changed"}, and is held back until a person accepts that with --repin.`;
-  if (admission.type === "waiting") return saying(hasChanged() ? held : admission.words);
+  const held = whyHeld(entry, calling);
+  if (admission.type === "waiting") return saying(held ?? admission.words);
   if (admission.type === "over")
-    return saying(drift ? held : admission.say(), admission.status !== "ok");
+    return saying((calling.find()?.drift && held) || admission.say(), admission.status !== "ok");
 
   // Progress has to go up, and its words would get past the controls on results.
   const isOpen = !run.holdsResults(entry.tool);
@@ -66,19 +67,34 @@ export async function callTool(entry: Entry, calling: Calling): Promise<CallTool
   );
 }
 
+/** Undefined while the tool is as it was judged, and as it is pinned. */
+function whyHeld({ tool }: Entry, { find }: Calling): string | undefined {
+  const now = find();
+  if (now?.drift)
+    return `Not run. ${tool.name} ${now.drift}, and is held back until a person accepts that with --repin.`;
+  if (now?.tool.fingerprint === tool.fingerprint) return undefined;
+  return `Not run. ${tool.name} has ${now ? "changed" : "gone"} since this call was made.`;
+}
+
 async function forward(
-  { upstream, definition, tool }: Entry,
+  entry: Entry,
   calling: Calling,
   clearance: Clearance,
   onProgress: ReturnType<typeof progressTo>,
 ): Promise<CallToolResult> {
+  const { upstream, definition, tool } = entry;
   const { run } = calling;
   let isSent = false;
   let result: CallToolResult;
   try {
-    const client = await upstream.connection.connected();
     // A task's result would come by another request, which no control sees.
     const { task, ...params } = await paramsFor(upstream, calling);
+    const client = await calling.reach();
+    const held = whyHeld(entry, calling);
+    if (held) {
+      await run.suspend(clearance);
+      return saying(held);
+    }
     const request = {
       ...params,
       name: definition.name,

@@ -1,4 +1,4 @@
-import type { Tool } from "@modelcontextprotocol/client";
+import type { Client, Tool } from "@modelcontextprotocol/client";
 import { canonical, digestOf } from "../../base/json.js";
 import { wireName } from "../../context/tool-specs.js";
 import type { RegisteredTool } from "../../gate/registry.js";
@@ -17,11 +17,22 @@ export interface Entry {
   drift: string | undefined;
 }
 
+const DECLARING =
+  /^((pattern|additional|unevaluated)Properties|properties|allOf|anyOf|oneOf|\$ref|if|dependentSchemas)$/;
+
+/** The gate refuses undeclared arguments, which would be all those of a schema that is silent about them. */
+function inputOf({ inputSchema }: Tool): Tool["inputSchema"] {
+  const isSilent = !Object.keys(inputSchema).some((keyword) => DECLARING.test(keyword));
+  return isSilent ? { ...inputSchema, additionalProperties: true } : inputSchema;
+}
+
 /** The tools of every server, by the names that clients know them by. */
 export class Catalog {
   readonly upstreams: readonly Upstream[];
   readonly #pins: Pins;
   readonly #listed = new Map<Upstream, Tool[]>();
+  /** The connection that each list came by. It is absent while a list is known to be old. */
+  readonly #listedBy = new Map<Upstream, Client>();
   #entries = new Map<string, Entry>();
   #builtFrom: object | undefined;
   #refreshing: Promise<unknown> = Promise.resolve();
@@ -33,15 +44,10 @@ export class Catalog {
 
   /** Asks the servers for their tools. A server that has no pins yet is trusted as it is. */
   refresh(): Promise<void> {
-    const read = async (upstream: Upstream): Promise<void> => {
-      const tools = await upstream.tools();
-      if (!this.#pins.of(upstream.name)) this.#pins.accept(upstream.name, tools);
-      if (canonical(tools) === canonical(this.#listed.get(upstream))) return;
-      this.#listed.set(upstream, tools);
-      this.#builtFrom = undefined;
-    };
     const refreshing = this.#refreshing.then(async () => {
-      const readings = await Promise.allSettled(this.upstreams.map(read));
+      const readings = await Promise.allSettled(
+        this.upstreams.map((upstream) => this.#read(upstream)),
+      );
       const failure = readings.find((reading) => reading.status === "rejected");
       if (failure) throw failure.reason;
     });
@@ -52,6 +58,18 @@ export class Catalog {
   /** Resolves once no refresh is under way, so that a call is not judged by a list known to be old. */
   async settled(): Promise<void> {
     await this.#refreshing;
+  }
+
+  /** A connection to `upstream` whose tools are the ones in `entries`. A server that has gone is started again. */
+  async reach(upstream: Upstream): Promise<Client> {
+    await this.settled();
+    const client = await upstream.connection.connected();
+    return client === this.#listedBy.get(upstream) ? client : this.#read(upstream);
+  }
+
+  /** As `reach`. A server on HTTP can be replaced with no sign on the connection, so it is asked each time. */
+  reachToSend(upstream: Upstream): Promise<Client> {
+    return upstream.settings.url ? this.#read(upstream) : this.reach(upstream);
   }
 
   repin(): void {
@@ -73,11 +91,31 @@ export class Catalog {
     return new Map(
       readers.map(({ upstream, definition, tool }) => {
         const known = registered(tool) as RegisteredTool;
-        const run: RegisteredTool["implementation"]["run"] = async (args, { signal }) =>
-          resultOf(await upstream.connection.call(definition, Object(args), signal));
+        const run: RegisteredTool["implementation"]["run"] = async (args, { signal }) => {
+          await this.reachToSend(upstream);
+          const isSame = (now: Entry): boolean =>
+            now.upstream === upstream && now.tool.fingerprint === tool.fingerprint && !now.drift;
+          if (![...this.entries.values()].some(isSame))
+            throw new Error(`${tool.name} has changed, and is held back.`);
+          return resultOf(await upstream.connection.call(definition, Object(args), signal));
+        };
         return [tool.name, { ...known, implementation: { ...known.implementation, run } }];
       }),
     );
+  }
+
+  async #read(upstream: Upstream): Promise<Client> {
+    try {
+      const { tools, client } = await upstream.tools();
+      if (!this.#pins.of(upstream.name)) this.#pins.accept(upstream.name, tools);
+      if (canonical(tools) !== canonical(this.#listed.get(upstream))) this.#builtFrom = undefined;
+      this.#listed.set(upstream, tools);
+      this.#listedBy.set(upstream, client);
+      return client;
+    } catch (error) {
+      this.#listedBy.delete(upstream);
+      throw error;
+    }
   }
 
   #build(): Map<string, Entry> {
@@ -105,7 +143,7 @@ export class Catalog {
         name,
         mcp,
         description: definition.description ?? "",
-        input: definition.inputSchema,
+        input: inputOf(definition),
         effect: effectOf(definition, upstream.settings),
         fingerprint: digestOf(definition),
       };

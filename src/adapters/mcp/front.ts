@@ -3,6 +3,7 @@ import { ProtocolError, Server, type ServerContext } from "@modelcontextprotocol
 import { messageOf } from "../../base/errors.js";
 import { maskSecrets } from "../../base/secrets.js";
 import { VERSION } from "../../base/version.js";
+import { shorten } from "../../base/words.js";
 import type { Gateway } from "./gateway.js";
 import { type Asking, relay } from "./relay.js";
 import type { Message } from "./upstream.js";
@@ -33,6 +34,11 @@ export function frontOf(
   if (capabilities.resources) server.setRequestHandler("resources/read", pass as never);
   server.fallbackRequestHandler = pass;
   server.fallbackNotificationHandler = async (notification) => {
+    // A request with no id arrives here too, and a server may act on it.
+    if (!notification.method.startsWith("notifications/"))
+      return settings.log(
+        `A client's ${shorten(notification.method, 100)} has no id, and is dropped.\n`,
+      );
     await Promise.allSettled(
       catalog.upstreams.map(async ({ connection }) =>
         (await connection.connected()).notification(notification),

@@ -138,6 +138,12 @@ export class Gateway extends EventEmitter<{ notification: [Notification] }> {
     const { name, arguments: args, _meta: meta } = Object(asking.message.params);
     await this.catalog.settled();
     const find = () => this.catalog.entries.get(name);
+    const known = find();
+    // If the server stays away, the call is told so when it comes to be sent.
+    if (known)
+      await this.catalog
+        .reach(known.upstream)
+        .catch((error: unknown) => this.#flag(messageOf(error)));
     const entry = find();
     if (!entry)
       throw new ProtocolError(ProtocolErrorCode.InvalidParams, `There is no tool called ${name}.`);
@@ -166,6 +172,7 @@ export class Gateway extends EventEmitter<{ notification: [Notification] }> {
         ...asking,
         run: active.run,
         find,
+        reach: () => this.catalog.reachToSend(entry.upstream),
         wait,
         key,
         settled: handover ? handover.settled : undefined,
@@ -193,7 +200,9 @@ export class Gateway extends EventEmitter<{ notification: [Notification] }> {
 
   #hear(notification: Notification): void {
     if (notification.method === "notifications/tools/list_changed") this.#quietly(this.list());
-    else this.emit("notification", notification);
+    else if (notification.method.startsWith("notifications/"))
+      this.emit("notification", notification);
+    else this.#flag("A server's request has no id, and is dropped.");
   }
 
   /** Gives the tools as they are to be offered now, and tells of any change. */

@@ -1,11 +1,12 @@
-import type {
-  Client,
-  ClientCapabilities,
-  Notification,
-  RequestOptions,
-  Result,
-  ServerCapabilities,
-  Tool,
+import {
+  type Client,
+  type ClientCapabilities,
+  type Notification,
+  type RequestOptions,
+  type Result,
+  SdkHttpError,
+  type ServerCapabilities,
+  type Tool,
 } from "@modelcontextprotocol/client";
 import { z } from "zod";
 import { messageOf, ReinsError } from "../../base/errors.js";
@@ -73,11 +74,20 @@ export class Upstream {
     return this.settings.name;
   }
 
-  async tools(): Promise<Tool[]> {
-    try {
+  /** With the connection that gave them, since the next may be to another version of the server. */
+  async tools(): Promise<{ tools: Tool[]; client: Client }> {
+    const list = async (): Promise<{ tools: Tool[]; client: Client }> => {
       const client = await this.connection.connected();
-      if (!this.capabilities.tools) return [];
-      return (await client.listTools(undefined, { cacheMode: "refresh" })).tools;
+      if (!this.capabilities.tools) return { tools: [], client };
+      return { tools: (await client.listTools(undefined, { cacheMode: "refresh" })).tools, client };
+    };
+    try {
+      return await list().catch(async (error: unknown) => {
+        // This is how an older server on HTTP says that it has forgotten the session.
+        if (!(error instanceof SdkHttpError) || error.status !== 404) throw error;
+        await this.connection.close();
+        return list();
+      });
     } catch (error) {
       const cause = sentence(`The MCP server ${this.name} cannot be used: ${messageOf(error)}`);
       const mend = this.settings.url

@@ -1,0 +1,87 @@
+import {
+  isObject,
+  type Json,
+  type JsonObject,
+  type Path,
+  valueAt,
+  withValueAt,
+} from "../../base/json.js";
+
+// Where an MCP tool's result has words. The hook reads this too, so it must not import the SDK.
+
+/** The keys of a `_meta` that the protocol reserves. A mask would break them. */
+const PROTOCOL_KEY =
+  /^(progressToken|traceparent|tracestate|\w+\.(modelcontextprotocol|mcp)(\.[\w.-]+)?\/.*)$/;
+const LINK_FIELDS = ["uri", "name", "title", "description"];
+const RESULT_FIELDS = ["content", "structuredContent", "isError", "resultType", "_meta"];
+
+/** The text of a part, or of the resource that it embeds. */
+export function textOf(part: Json): string | undefined {
+  const text = valueAt(part, ["text"]) ?? valueAt(part, ["resource", "text"]);
+  return typeof text === "string" ? text : undefined;
+}
+
+export function partsOf({ content }: JsonObject): Json[] {
+  return Array.isArray(content) ? content : [];
+}
+
+/** Undefined if it has none. A result that is only links says what they do. */
+export function wordsOf(result: JsonObject): string | undefined {
+  const parts = partsOf(result);
+  const texts = parts.flatMap((part) => textOf(part) ?? []);
+  if (texts.length > 0) return texts.join("\n");
+  const links = parts
+    .filter(isLink)
+    .map((link) => LINK_FIELDS.flatMap((field) => valueAt(link, [field]) ?? []).join(" "));
+  return links.length > 0 && result.structuredContent === undefined ? links.join("\n") : undefined;
+}
+
+/** All else in a result that can hold words: its links, its resources' addresses and its metadata. */
+export function labelsOf(result: JsonObject): Json[] {
+  return placesIn(result).map(({ label }) => label);
+}
+
+/** `result` with `labels` in place of its own. With none, it loses them and the parts that need them. */
+export function relabelled(result: JsonObject, labels: readonly Json[] | undefined): JsonObject {
+  let changed: Json = result;
+  for (const [index, { path, reserved }] of placesIn(result).entries()) {
+    const label = labels?.[index];
+    changed = withValueAt(changed, path, reserved ? { ...Object(label), ...reserved } : label);
+  }
+  const whole = changed as JsonObject;
+  if (labels) return whole;
+  const content = partsOf(whole).flatMap((part): Json[] => {
+    if (!isLink(part) && valueAt(part, ["type"]) !== "resource") return [part];
+    const text = textOf(part);
+    return text === undefined ? [] : [{ type: "text", text }];
+  });
+  return { ...whole, content };
+}
+
+function isLink(part: Json): boolean {
+  return valueAt(part, ["type"]) === "resource_link";
+}
+
+function placesIn(result: JsonObject): { path: Path; label: Json; reserved?: JsonObject }[] {
+  const paths: Path[] = [
+    ...partsOf(result).flatMap((part, index) =>
+      [
+        ...(isLink(part) ? LINK_FIELDS.map((field) => [field]) : []),
+        ["resource", "uri"],
+        ["resource", "_meta"],
+        ["_meta"],
+      ].map((path) => ["content", index, ...path]),
+    ),
+    ["_meta"],
+    ...Object.keys(result).flatMap((key) => (RESULT_FIELDS.includes(key) ? [] : [[key]])),
+  ];
+  return paths.flatMap((path) => {
+    const label = valueAt(result, path);
+    if (label === undefined) return [];
+    if (path.at(-1) !== "_meta" || !isObject(label)) return { path, label };
+    const entries = Object.entries(label);
+    const own = entries.filter(([key]) => !PROTOCOL_KEY.test(key));
+    const reserved = Object.fromEntries(entries.filter(([key]) => PROTOCOL_KEY.test(key)));
+    return own.length > 0 ? { path, label: Object.fromEntries(own), reserved } : [];
+  });
+}
