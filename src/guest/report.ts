@@ -1,25 +1,48 @@
 import { messageOf } from "../base/errors.js";
-import { isObject, type Json, stringsIn, toJson } from "../base/json.js";
+import { canonical, isObject, type Json, stringsIn, toJson } from "../base/json.js";
+import { asText } from "../base/kept.js";
+import { guidance } from "../context/observations.js";
 import { asResult } from "../controls/history.js";
 import type { Revealed } from "../gate/reveal.js";
+import type { Match, Verdict } from "../gate/verdict.js";
 import type { Call, CallEnd } from "../journal/call.js";
 import type { EventOf } from "../journal/events.js";
 import { takeError, takeFailure, takeResult } from "../run/results.js";
 import type { Gated } from "../run/run.js";
 import { screenResult } from "../run/screen.js";
-import { type Delivery, deliveryOf } from "./delivery.js";
+import { type Delivery, deliveryOf, inWords } from "./delivery.js";
+
+/** What travels with a result. */
+interface Company {
+  /** A second form of it, such as MCP's structured content. */
+  also?: unknown;
+  /** Words that are no part of it, such as the name of a link. */
+  labels?: Json[];
+}
+
+/** `labels` are those of the report, as the gate let them through. They are absent if they may not be shown. */
+export type Labelled = Delivery & { readonly labels?: Json[] };
 
 /** How a call that was cleared turned out. */
 export type Report =
-  /** `also` is a second form of the result that travels with it, such as MCP's structured content. */
-  | { value: unknown; also?: unknown }
+  | ({ value: unknown } & Company)
   /** The tool ran to its end, and says in these words that it failed. */
-  | { failure: string; also?: unknown }
+  | ({ failure: string } & Company)
   | { error: unknown }
   /** It was broken off, and nobody knows whether it landed. */
   | { isInterrupted: true };
 
 type Intent = EventOf<"intent">;
+
+/** Some of a result's company, as the gate let it through. */
+interface Screened<Value> {
+  value: Value | undefined;
+  /** Absent if it needed only masking. */
+  judged?: { subject: Json; verdict: Verdict };
+}
+
+/** The official filesystem server puts its text under the first, and the Python SDK under the second. */
+const WRAPPERS = ["content", "result"];
 
 /** Puts a report to the gate, and journals it. */
 export async function takeReport(
@@ -27,14 +50,24 @@ export async function takeReport(
   call: Call & { intent: Intent },
   report: Report,
   conceal: Revealed["conceal"] = (said) => said,
-): Promise<Delivery> {
+): Promise<Labelled> {
   const { intent } = call;
-  const given = "also" in report ? report.also : undefined;
-  const also = given === undefined ? undefined : conceal(toJson(given));
+  const company: Company = "value" in report || "failure" in report ? report : {};
   const main = "value" in report ? report.value : "failure" in report ? report.failure : null;
-  const second = also === undefined ? undefined : await secondForm(run, intent, main, also);
+  const { also, labels = [] } = company;
+  const second =
+    also === undefined
+      ? undefined
+      : await secondForm(run, intent, conceal(toJson(main)), conceal(toJson(also)));
+  const beside: Screened<Json[]> =
+    labels.length === 0
+      ? { value: [] }
+      : await screenLabels(run, intent, conceal(toJson(main)), labels.map(conceal));
+  const judged = [second?.judged ?? [], beside.judged ?? []].flat();
+  const refused = judged.find(({ verdict }) => verdict.decision === "deny");
 
-  if (second?.isRefused) await takeResult(run, intent, also);
+  if (refused && "failure" in report) await takeFailure(run, intent, asText(refused.subject));
+  else if (refused) await takeResult(run, intent, refused.subject);
   else if ("value" in report) await takeResult(run, intent, report.value, { conceal });
   else if ("failure" in report) await takeFailure(run, intent, `${conceal(report.failure)}`);
   else if ("error" in report) await takeError(run, intent, conceal(messageOf(report.error)));
@@ -45,35 +78,86 @@ export async function takeReport(
   }
 
   const end = call.end as Extract<CallEnd, { type: "result" }>;
-  if (!second || !end.shown) return deliveryOf(call, end);
-  if (!second.isCopy || !end.verdict?.changes) return deliveryOf(call, end, second.value);
+  if (!end.shown) return deliveryOf(call, end);
+  // A judge that is asked again can answer otherwise, and its first no stands.
+  if (refused) return inWords("withheld", "The call did run, but its result is withheld.");
   // A copy of what has been rewritten must not outlive it.
-  const rewritten = asResult(end.shown.value);
-  return deliveryOf(call, end, isObject(rewritten) ? rewritten : undefined);
+  const isStale = second && !second.judged && end.verdict?.changes;
+  const rewritten = isStale ? asResult(end.shown.value) : undefined;
+  const delivery = deliveryOf(
+    call,
+    end,
+    isStale ? (isObject(rewritten) ? rewritten : undefined) : second?.value,
+  );
+  const steers = new Set(judged.flatMap(({ verdict }) => steerOf(verdict) ?? []));
+  steers.delete(steerOf(end.verdict) ?? "");
+  return {
+    ...delivery,
+    labels: beside.value,
+    isAltered: delivery.isAltered || steers.size > 0,
+    say: (standIn) => [delivery.say(standIn), ...[...steers].map(guidance)].join("\n"),
+  };
 }
 
-/** A copy of the result needs only masking. Anything that says more is a result in its own right. */
+function steerOf(verdict: Verdict | undefined): string | undefined {
+  return verdict?.decision === "steer" ? verdict.message : undefined;
+}
+
+/** A copy of the result needs only masking. Anything else is a result in its own right. */
 async function secondForm(
   run: Gated,
   intent: Intent,
-  main: unknown,
+  main: Json,
   also: Json,
-): Promise<{ value: Json | undefined; isCopy: boolean; isRefused?: boolean }> {
+): Promise<Screened<Json>> {
   const { value, matches } = await screenResult(run, intent, also);
-  const written = typeof main === "string" ? main : JSON.stringify(main ?? null);
-  const said = `${written}\n${stringsIn(asResult(written)).join("\n")}`;
-  const isCopy = leavesOf(also).every((leaf) => said.includes(leaf));
-  if (isCopy) return { value, isCopy };
-  const { call, tool, mcp, args } = intent;
-  const facts = run.state.facts(Date.now(), { call });
-  const verdict = await run.equipment.gate.result(
-    { tool, mcp, args, result: value },
-    facts,
-    matches,
-  );
-  return { value: verdict.result, isCopy, isRefused: verdict.decision === "deny" };
+  const copies = [main, asResult(main), ...WRAPPERS.map((key) => ({ [key]: main }))];
+  if (copies.map(canonical).includes(canonical(also))) return { value };
+  const verdict = await judge(run, intent, value, matches);
+  return { value: verdict.result, judged: { subject: also, verdict } };
 }
 
-function leavesOf(value: Json): string[] {
-  return typeof value === "object" ? Object.values(value ?? {}).flatMap(leavesOf) : [`${value}`];
+/** They are judged within the result, since a rule on its fields would fail on them alone. */
+async function screenLabels(
+  run: Gated,
+  intent: Intent,
+  main: Json,
+  labels: Json[],
+): Promise<Screened<Json[]>> {
+  const subject = including(asResult(main), wordsIn(labels).join("\n"));
+  const whole = await screenResult(run, intent, subject);
+  const verdict = await judge(run, intent, whole.value, whole.matches);
+  const { value } = await screenResult(run, intent, labels);
+  const left = verdict.changes && stringsIn(verdict.result ?? null).join("\n");
+  // What a rule has rewritten cannot be told apart again, and put back in its places.
+  const isWhole =
+    Array.isArray(value) &&
+    (left === undefined || wordsIn(value).every((word) => left.includes(word)));
+  return { value: isWhole ? value : undefined, judged: { subject, verdict } };
+}
+
+function judge(
+  { state, equipment }: Gated,
+  { call, tool, mcp, args }: Intent,
+  result: Json,
+  masks: Match[],
+): Promise<Verdict> {
+  return equipment.gate.result(
+    { tool, mcp, args, result },
+    state.facts(Date.now(), { call }),
+    masks,
+  );
+}
+
+/** `result` with `words` in it, and as near to its own form as can be. */
+function including(result: Json, words: string): Json {
+  if (Array.isArray(result))
+    return [...result.slice(0, -1), including(result.at(-1) ?? null, words)];
+  if (isObject(result)) return { ...result, _labels: including(result._labels ?? null, words) };
+  return result === null ? words : `${result}\n${words}`;
+}
+
+function wordsIn(value: Json): string[] {
+  if (Array.isArray(value)) return value.flatMap(wordsIn);
+  return isObject(value) ? wordsIn(Object.entries(value)) : [`${value}`];
 }

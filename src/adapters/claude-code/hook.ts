@@ -11,8 +11,10 @@ import { inWords } from "../../guest/delivery.js";
 import { type Gap, readsReply } from "../../guest/gaps.js";
 import type { GuestRun, Waiter } from "../../guest/guest-run.js";
 import type { Guests } from "../../guest/guests.js";
+import type { Labelled } from "../../guest/report.js";
 import type { GuestTool } from "../../guest/tools.js";
 import type { Outcome } from "../../journal/outcome.js";
+import { labelsOf, partsOf, relabelled, textOf, wordsOf } from "../mcp/content.js";
 import { type HookOutput, hookInputShape, type InputOf } from "./protocol.js";
 
 export const LOOP = "claude-code";
@@ -165,35 +167,41 @@ async function beforeTool(
 }
 
 /** The parts of an MCP tool's result, which Claude Code gives as a list. */
-function partsOf({ tool_name, tool_response }: InputOf<"PostToolUse">): JsonObject[] | undefined {
+function contentOf({ tool_name, tool_response }: InputOf<"PostToolUse">): JsonObject[] | undefined {
   const isContent = tool_name.startsWith("mcp__") && Array.isArray(tool_response);
   return isContent && tool_response.every(isObject) ? tool_response : undefined;
 }
 
 async function afterTool(run: GuestRun, input: InputOf<"PostToolUse">): Promise<HookOutput> {
-  const parts = partsOf(input);
-  const value = parts?.flatMap(({ text }) => text ?? []).join("\n") ?? toJson(input.tool_response);
+  const content = contentOf(input);
+  const value = content ? (wordsOf({ content }) ?? "") : toJson(input.tool_response);
+  const labels = content && labelsOf({ content });
   const id = await run.started(input.tool_use_id);
   if (id === undefined && !run.holdsResults(toolOf(input))) return {};
-  const delivery =
+  const delivery: Labelled =
     id === undefined
       ? inWords(
           "withheld",
           "The call did run, but Reins did not see it start, so its result is withheld.",
         )
-      : await run.report({ id, conceal: undefined }, { value });
-  if (!delivery.isAltered) return {};
+      : await run.report({ id, conceal: undefined }, { value, labels });
   if (delivery.status === "withheld") return withheld(input, delivery.say());
   const passed = delivery.value ?? null;
-  const media = parts?.filter(({ text }) => text === undefined);
+  const isEdited = delivery.isAltered && canonical(passed) !== canonical(value);
+  let parts = content && partsOf(relabelled({ content }, delivery.labels));
+  if (parts && isEdited)
+    parts = [
+      { type: "text", text: asText(passed) },
+      ...parts.filter((part) => textOf(part) === undefined),
+    ];
+  const isChanged = isEdited || canonical(parts) !== canonical(content);
+  if (!delivery.isAltered && !isChanged) return {};
   return {
     hookSpecificOutput: {
       hookEventName: "PostToolUse",
-      additionalContext: delivery.say("(The result is above.)"),
+      ...(delivery.isAltered && { additionalContext: delivery.say("(The result is above.)") }),
       // Hooks run side by side and the last rewrite wins, so one that changes nothing must not be sent.
-      ...(canonical(passed) !== canonical(value) && {
-        updatedToolOutput: media ? [{ type: "text", text: asText(passed) }, ...media] : passed,
-      }),
+      ...(isChanged && { updatedToolOutput: parts ?? passed }),
     },
   };
 }

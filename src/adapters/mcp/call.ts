@@ -7,13 +7,14 @@ import {
 } from "@modelcontextprotocol/client";
 import { ProtocolError as Failure } from "@modelcontextprotocol/server";
 import { messageOf } from "../../base/errors.js";
-import { isObject } from "../../base/json.js";
+import { isObject, type JsonObject } from "../../base/json.js";
 import { maskSecrets } from "../../base/secrets.js";
 import type { Clearance, GuestCall } from "../../guest/admission.js";
-import type { Delivery } from "../../guest/delivery.js";
 import type { GuestRun } from "../../guest/guest-run.js";
+import type { Labelled } from "../../guest/report.js";
 import { replacing } from "../messages.js";
 import type { Entry } from "./catalog.js";
+import { labelsOf, partsOf, relabelled, textOf, wordsOf } from "./content.js";
 import { type Asking, optionsFor, paramsFor, progressTo } from "./relay.js";
 
 /** Often enough for a client that gives up on silence. */
@@ -119,34 +120,29 @@ async function forward(
     await run.suspend(clearance);
     return result;
   }
-  const { content = [], structuredContent: also, isError } = result;
-  const texts = content.flatMap((part) => textOf(part) ?? []);
-  const text = texts.join("\n");
-  const delivery = await run.report(
-    clearance,
-    isError ? { failure: text, also } : texts.length > 0 ? { value: text, also } : { value: also },
-  );
-  return delivered(result, delivery, texts.length > 0 || isError === true);
-}
-
-function textOf(part: CallToolResult["content"][number]): string | undefined {
-  if (part.type === "text") return part.text;
-  if (part.type === "resource_link") return [part.uri, part.description ?? []].flat().join(" ");
-  return part.type === "resource" && "text" in part.resource ? part.resource.text : undefined;
-}
-
-function delivered(result: CallToolResult, delivery: Delivery, hasText: boolean): CallToolResult {
+  const given = result as JsonObject;
+  const { structuredContent: also, isError } = given;
+  const text = wordsOf(given);
+  const labels = labelsOf(given);
+  const report = isError
+    ? { failure: text ?? "", also }
+    : text === undefined
+      ? { value: also }
+      : { value: text, also };
+  const delivery = await run.report(clearance, { ...report, labels });
   if (delivery.status === "withheld") return saying(delivery.say());
+  return delivered(given, delivery, "also" in report) as CallToolResult;
+}
+
+function delivered(result: JsonObject, delivery: Labelled, hasText: boolean): JsonObject {
   const structured = hasText ? delivery.also : delivery.value;
-  const { structuredContent: given, ...rest } = result;
-  const kept =
-    given !== undefined && (isObject(structured) || !isObject(given))
-      ? { ...rest, structuredContent: structured }
-      : rest;
+  const { structuredContent: given, ...kept } = relabelled(result, delivery.labels);
+  if (given !== undefined && structured !== undefined && (isObject(structured) || !isObject(given)))
+    kept.structuredContent = structured;
   if (!delivery.isAltered) return kept;
-  const words = { type: "text", text: delivery.say() } as const;
+  const words = { type: "text", text: delivery.say() };
   return {
     ...kept,
-    content: replacing(result.content ?? [], (part) => textOf(part) !== undefined, words),
+    content: replacing(partsOf(kept), (part) => textOf(part) !== undefined, words),
   };
 }
