@@ -3,8 +3,9 @@ import type { ControlSet } from "../../controls/control-set.js";
 import { digestsIn } from "../../controls/load.js";
 import type { Actor } from "../../controls/types.js";
 import { readRun } from "../../journal/read.js";
-import type { Store } from "../../journal/store.js";
-import { RUN_PREFIX } from "./hook.js";
+import type { RunRow, Store } from "../../journal/store.js";
+
+export const RUN_PREFIX = "claude-";
 
 /** Claude Code puts the id that its hooks saw under this key of an MCP request's `_meta`. */
 export const TOOL_USE_ID = "claudecode/toolUseId";
@@ -26,10 +27,10 @@ export async function handoverOf(
   controls: ControlSet,
   call: { key: string; tool: string; args: unknown; actor: Actor | undefined },
 ): Promise<Handover | undefined> {
-  for (const { id, length, status } of await store.list({ limit: MOST_RUNS })) {
+  for (const row of await store.list({ limit: MOST_RUNS })) {
+    const { id, status } = row;
     if (!id.startsWith(RUN_PREFIX) || (status !== "running" && status !== "waiting")) continue;
-    const latest = await store.entries(id, Math.max(0, length - LATEST_EVENTS));
-    if (!latest.some(({ body }) => body.includes(JSON.stringify(call.key)))) continue;
+    if (!(await mentions(store, row, call.key))) continue;
     const state = await readRun(store, id);
     const { part, intent, verdict } = state.proposals.get(call.key) ?? {};
     const isSame =
@@ -48,4 +49,43 @@ export async function handoverOf(
     return { runId: id, settled: settled.map(({ name }) => name) };
   }
   return undefined;
+}
+
+/** The gateway's run for the calls that a hook's run hands over, unless it has one for all calls. */
+export function gatewayRunFor(hookRunId: string): string {
+  return `mcp-${hookRunId}`;
+}
+
+/** What a gateway's journal says of the call `key`. Undefined if none has it, or it had no effect. */
+export async function fateAtGateway(
+  store: Store,
+  hookRunId: string,
+  key: string,
+): Promise<"ran" | "unknown" | undefined> {
+  const usual = gatewayRunFor(hookRunId);
+  const rows = (await store.list({ limit: MOST_RUNS })).filter(
+    ({ id }) => !id.startsWith(RUN_PREFIX),
+  );
+  for (const row of [
+    ...rows.filter(({ id }) => id === usual),
+    ...rows.filter(({ id }) => id !== usual),
+  ]) {
+    if (row.id !== usual && !(await mentions(store, row, key))) continue;
+    const call = (await readRun(store, row.id)).proposals.get(key);
+    if (!call?.part.mcp) continue;
+    const { end, intent, lost } = call;
+    // The gateway died, or the client gave up before it did.
+    if (!end) return intent || lost ? "unknown" : undefined;
+    if (end.type !== "result") return undefined;
+    if (end.status === "ok") return "ran";
+    const isInDoubt =
+      end.status === "interrupted" || end.status === "invalid" || end.unjudged !== undefined;
+    return isInDoubt ? "unknown" : undefined;
+  }
+  return undefined;
+}
+
+async function mentions(store: Store, { id, length }: RunRow, key: string): Promise<boolean> {
+  const latest = await store.entries(id, Math.max(0, length - LATEST_EVENTS));
+  return latest.some(({ body }) => body.includes(JSON.stringify(key)));
 }

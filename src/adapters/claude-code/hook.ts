@@ -11,14 +11,14 @@ import { inWords } from "../../guest/delivery.js";
 import { type Gap, readsReply } from "../../guest/gaps.js";
 import type { GuestRun, Waiter } from "../../guest/guest-run.js";
 import type { Guests } from "../../guest/guests.js";
-import type { Labelled } from "../../guest/report.js";
+import type { Labelled, Report } from "../../guest/report.js";
 import type { GuestTool } from "../../guest/tools.js";
 import type { Outcome } from "../../journal/outcome.js";
 import { labelsOf, partsOf, relabelled, textOf, wordsOf } from "../mcp/content.js";
+import { fateAtGateway, RUN_PREFIX } from "./handover.js";
 import { type HookOutput, hookInputShape, type InputOf } from "./protocol.js";
 
 export const LOOP = "claude-code";
-export const RUN_PREFIX = "claude-";
 
 /** Just short of the time that the settings give a hook. */
 export const PATIENCE = 570_000;
@@ -66,7 +66,7 @@ export async function answerHook(
     case "PostToolUse":
       return afterTool(run, input);
     case "PostToolUseFailure":
-      return afterFailure(run, input);
+      return afterFailure(guests, run, input);
     case "Stop":
       return onStop(run, input);
   }
@@ -234,12 +234,17 @@ function blanked(value: Json, key = ""): Json {
 }
 
 async function afterFailure(
+  guests: Guests,
   run: GuestRun,
   input: InputOf<"PostToolUseFailure">,
 ): Promise<HookOutput> {
   const id = await run.started(input.tool_use_id);
   if (id === undefined) return {};
-  const report = input.is_interrupt ? ({ isInterrupted: true } as const) : { failure: input.error };
+  // A failure gives a charge back, and a gateway also gives as an error a call that ran, or may have.
+  const fate =
+    toolOf(input).mcp && (await fateAtGateway(guests.plan.store(), run.id, input.tool_use_id));
+  let report: Report = fate === "ran" ? { value: input.error } : { failure: input.error };
+  if (input.is_interrupt || fate === "unknown") report = { isInterrupted: true };
   const delivery = await run.report({ id, conceal: undefined }, report);
   if (!delivery.isAltered || delivery.status === "withheld") return {};
   const additionalContext = delivery.say("(The error is above.)");

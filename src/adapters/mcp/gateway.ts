@@ -16,7 +16,7 @@ import type { GuestRun } from "../../guest/guest-run.js";
 import { Guests } from "../../guest/guests.js";
 import type { GuestPlan } from "../../guest/plan.js";
 import type { McpSettings } from "../../tools/mcp.js";
-import { handoverOf, TOOL_USE_ID } from "../claude-code/handover.js";
+import { gatewayRunFor, handoverOf, TOOL_USE_ID } from "../claude-code/handover.js";
 import { callTool } from "./call.js";
 import { Catalog } from "./catalog.js";
 import type { Pins } from "./pins.js";
@@ -159,7 +159,8 @@ export class Gateway extends EventEmitter<{ notification: [Notification] }> {
         actor,
       }));
     // The hook's run decides this one's, so that what the hook settled cannot be used in a second.
-    const id = runId ?? (handover ? `mcp-${handover.runId}` : (runNamedBy(asking) ?? usualRun));
+    const id =
+      runId ?? (handover ? gatewayRunFor(handover.runId) : (runNamedBy(asking) ?? usualRun));
     const active = this.#active.get(id) ?? {
       run: this.#guests.run({ id, actor }),
       calls: 0,
