@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import { isAbsolute, relative, resolve } from "node:path";
 import { text } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
@@ -8,6 +8,7 @@ import type { HookOutput } from "../adapters/claude-code/protocol.js";
 import {
   HOOK_PATH,
   merged,
+  queryShape,
   settingsFor,
   settingsShape,
   type Way,
@@ -17,10 +18,11 @@ import { gatePlanOf } from "../agent/gate-plan.js";
 import { messageOf, ReinsError } from "../base/errors.js";
 import { digestOf, tryParse } from "../base/json.js";
 import { isServerUrl } from "../base/paths.js";
-import { parseShape } from "../base/shape.js";
-import { argumentSource, parseSource, readText } from "../base/source.js";
+import { checked, parseShape } from "../base/shape.js";
+import { argumentSource, parseSource, readText, whyUnreadable } from "../base/source.js";
 import { visible } from "../base/words.js";
 import { Guests } from "../guest/guests.js";
+import { isFile } from "../stores/open.js";
 import { controlsIn, durationFlag, type GateFlags } from "./gate-flags.js";
 import { actorFlag, type Invocation } from "./invocation.js";
 import { quoted } from "./terminal.js";
@@ -33,6 +35,7 @@ interface HookFlags extends GateFlags {
 }
 
 const SETTINGS = ".claude/settings.json";
+const LOCAL_SETTINGS = ".claude/settings.local.json";
 const BIN = fileURLToPath(new URL("../cli/bin.js", import.meta.url));
 
 export async function hook(invocation: Invocation, flags: HookFlags): Promise<number> {
@@ -120,9 +123,9 @@ function guestsFor(invocation: Invocation, flags: HookFlags): Guests {
 
 async function install(invocation: Invocation, flags: HookFlags): Promise<number> {
   const { terminal } = invocation;
-  const way = flags.http ? routeFor(flags) : commandFor(invocation, flags);
   actorFlag(flags.actor);
   patienceIn(flags);
+  const way = flags.http ? routeFor(flags) : commandFor(invocation, flags);
   const guests = guestsFor(invocation, flags);
   const { feed, controls } = guests.plan;
   await feed?.open();
@@ -140,14 +143,29 @@ async function install(invocation: Invocation, flags: HookFlags): Promise<number
   const settings = merged(readSettings(), way);
   mkdirSync(".claude", { recursive: true });
   writeFileAtomic.sync(SETTINGS, `${JSON.stringify(settings, null, 2)}\n`);
+  for (const file of [SETTINGS, LOCAL_SETTINGS].filter(disablesHooks))
+    process.stderr.write(
+      `${file} has "disableAllHooks": true, so nothing is enforced. Remove it.\n`,
+    );
   terminal.result({ file: SETTINGS, gaps: gaps.map((line) => line.trim()) }, () =>
     terminal.say(`The hooks are in ${SETTINGS}. They apply from Claude Code's next start.`),
   );
   return 0;
 }
 
+function disablesHooks(file: string): boolean {
+  return (
+    existsSync(file) && Object(tryParse(readFileSync(file, "utf8").trim())).disableAllHooks === true
+  );
+}
+
 function readSettings(): ReturnType<typeof merged> {
-  const written = existsSync(SETTINGS) ? readText(SETTINGS) : "";
+  let written: string;
+  try {
+    written = existsSync(SETTINGS) ? readText(SETTINGS) : "";
+  } catch (error) {
+    throw new ReinsError("invalid", `Cannot read ${SETTINGS}: ${whyUnreadable(error)}`);
+  }
   if (written.trim() === "") return {};
   let settings: ReturnType<typeof merged>;
   try {
@@ -174,6 +192,7 @@ function routeFor({ controls = [], agent, actor, name, wait }: HookFlags): Way {
     );
   }
   const query = new URLSearchParams({ ...(name && { agent: name }), ...(wait && { wait }) });
+  checked(queryShape, Object.fromEntries(query), "--http");
   return {
     url: `${`${server}`.replace(/\/+$/, "")}${HOOK_PATH}${query.size > 0 ? `?${query}` : ""}`,
   };
@@ -197,7 +216,7 @@ function commandFor({ db }: Invocation, flags: HookFlags): Way {
     ["--name", flags.name],
     ["--actor", flags.actor],
     ["--wait", flags.wait],
-    ["--db", db],
+    ["--db", db && flags.managed && isFile(db) ? resolve(db) : db],
   ].flatMap(([flag, value]) => (value === undefined ? [] : `${flag} ${quoted(value)}`));
   return {
     command: [flags.managed ? "reins" : `node ${own}`, "hook claude-code", ...options].join(" "),

@@ -1,7 +1,23 @@
 import { z } from "zod";
+import { duration, fields } from "../../base/shape.js";
+import { identifier } from "../../controls/shapes.js";
 import { HOOK_EVENTS, type HookEntry, type HookEvent, type HookSettings } from "./protocol.js";
 
 export const HOOK_PATH = "/v1/hooks/claude-code";
+
+/** What the installer may put after `HOOK_PATH`, and the route takes. */
+export const queryShape = fields({
+  agent: identifier.optional(),
+  wait: z
+    .union([
+      z
+        .string()
+        .regex(/^0[a-z]*$/)
+        .transform(() => 0),
+      duration,
+    ])
+    .optional(),
+});
 
 /** How Claude Code reaches Reins: a shell command, or a server's URL. */
 export type Way = { command: string } | { url: string };
@@ -34,12 +50,22 @@ function entryFor(way: Way, event: HookEvent): HookEntry {
   return { type: "command", command: isStop ? way.command : `${way.command} || exit 2`, ...limits };
 }
 
+const BY_NAME = /^(npx (-\S+ )*)?(\S*\/)?reins(@\S+)? hook claude-code /;
+/** Reins' folder can have any name, so this goes by the flag that an install puts first. */
+const BY_PATH =
+  /^node ([^\s'\\]|\\.|'[^']*')*('[^']*)?dist[\\/]cli[\\/]bin\.js'? hook claude-code --(controls|agent) /;
+
+/** Other tools have a `hook claude-code` too. */
+function isOurs({ command, url, headers }: Record<string, unknown>): boolean {
+  if (typeof command === "string") return BY_NAME.test(command) || BY_PATH.test(command);
+  return (
+    `${url}`.split("?")[0]?.endsWith(HOOK_PATH) === true &&
+    JSON.stringify(headers ?? {}).includes("REINS_API_KEY")
+  );
+}
+
 /** `settings` with Reins' hooks in place of any that it had, and all else as it was. */
 export function merged(settings: Settings, way: Way): Settings {
-  const isOurs = ({ command, url }: Record<string, unknown>): boolean =>
-    /reins.* hook claude-code /s.test(`${command}`) ||
-    /bin\.js'? hook claude-code /.test(`${command}`) ||
-    `${url}`.includes(HOOK_PATH);
   const hooks = { ...settings.hooks };
   for (const [event, groups] of Object.entries(settingsFor(way).hooks)) {
     const others = (hooks[event] ?? []).flatMap((group) => {

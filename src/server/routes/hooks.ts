@@ -8,12 +8,14 @@ import {
   runIdFor,
 } from "../../adapters/claude-code/hook.js";
 import { hookInputShape } from "../../adapters/claude-code/protocol.js";
+import { queryShape } from "../../adapters/claude-code/settings.js";
 import { gatePlanOf } from "../../agent/gate-plan.js";
+import { messageOf } from "../../base/errors.js";
 import { digestOf } from "../../base/json.js";
 import { remembering } from "../../base/remember.js";
-import { checked, duration, fields } from "../../base/shape.js";
+import { maskSecrets } from "../../base/secrets.js";
+import { checked } from "../../base/shape.js";
 import { codeSource } from "../../base/source.js";
-import { identifier } from "../../controls/shapes.js";
 import type { Actor } from "../../controls/types.js";
 import { Guests } from "../../guest/guests.js";
 import { reserve } from "../../plane/ownership.js";
@@ -51,30 +53,28 @@ export const hookRoutes = [
       "Answers a Claude Code hook, under the controls that reach `agent`. A failure is an answer that blocks",
     roles: DRIVERS,
     isBulky: true,
-    query: fields({
-      agent: identifier.default(LOOP),
-      wait: z.union([z.literal("0"), duration]).optional(),
-    }),
-    body: z.looseObject({ hook_event_name: z.string() }),
+    // Both are checked within, since Claude Code goes ahead after a 400.
+    query: z.looseObject({ agent: z.string().optional(), wait: z.string().optional() }),
+    body: z.unknown(),
     reply: z.looseObject({}),
     async handle(request) {
       const { plane, key, query, body, closing, http } = request;
       try {
-        const tag = digestOf([key.id, query.agent]).slice(0, 6);
+        const { agent = LOOP, wait = PATIENCE } = checked(queryShape, query, "query");
+        const tag = digestOf([key.id, agent]).slice(0, 6);
         const runId = runIdFor(checked(hookInputShape, body, "body").session_id, tag);
         await reserve(plane.store, runId, { keyId: key.id, isHosted: false });
         await requireAccess(request, runId);
-        const output = await answerHook(guestsFor(request, query.agent), body, {
+        const output = await answerHook(guestsFor(request, agent), body, {
           tag,
           actor: key.actor as Actor | undefined,
-          patience: Math.min(Number(query.wait ?? PATIENCE), PATIENCE),
+          patience: Math.min(wait, PATIENCE),
           isAbandoned: () => closing.aborted || http.req.raw.signal.aborted,
         });
         return { ...output };
       } catch (error) {
-        const output = failingClosed(body, error);
-        if (!output) throw error;
-        return { ...output };
+        const reason = `Reins could not check this: ${maskSecrets(messageOf(error))}`;
+        return { ...(failingClosed(body, error) ?? { decision: "block", reason }) };
       }
     },
   }),
