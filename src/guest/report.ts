@@ -3,6 +3,7 @@ import { canonical, isObject, type Json, stringsIn, toJson } from "../base/json.
 import { asText } from "../base/kept.js";
 import { guidance } from "../context/observations.js";
 import { asResult } from "../controls/history.js";
+import { mask } from "../gate/redaction.js";
 import type { Revealed } from "../gate/reveal.js";
 import type { Match, Verdict } from "../gate/verdict.js";
 import type { Call, CallEnd } from "../journal/call.js";
@@ -91,11 +92,13 @@ export async function takeReport(
   );
   const steers = new Set(judged.flatMap(({ verdict }) => steerOf(verdict) ?? []));
   steers.delete(steerOf(end.verdict) ?? "");
+  const notes = [...steers].map(guidance);
+  if (!beside.value) notes.unshift("(A rule removed this result's links and metadata.)");
   return {
     ...delivery,
     labels: beside.value,
-    isAltered: delivery.isAltered || steers.size > 0,
-    say: (standIn) => [delivery.say(standIn), ...[...steers].map(guidance)].join("\n"),
+    isAltered: delivery.isAltered || notes.length > 0,
+    say: (standIn) => [delivery.say(standIn), ...notes].join("\n"),
   };
 }
 
@@ -127,7 +130,14 @@ async function screenLabels(
   const subject = including(asResult(main), wordsIn(labels).join("\n"));
   const whole = await screenResult(run, intent, subject);
   const verdict = await judge(run, intent, whole.value, whole.matches);
-  const { value } = await screenResult(run, intent, labels);
+  // A mask's `when` is about the whole.
+  const { call, tool, mcp, args } = intent;
+  const { value } = await mask(
+    run.equipment.gate.settings.controls,
+    { at: "result", tool, mcp, args, result: subject },
+    labels,
+    run.state.facts(Date.now(), { call }),
+  );
   const left = verdict.changes && stringsIn(verdict.result ?? null).join("\n");
   // What a rule has rewritten cannot be told apart again, and put back in its places.
   const isWhole =

@@ -246,7 +246,7 @@ async function afterFailure(
   let report: Report = fate === "ran" ? { value: input.error } : { failure: input.error };
   if (input.is_interrupt || fate === "unknown") report = { isInterrupted: true };
   const delivery = await run.report({ id, conceal: undefined }, report);
-  if (!delivery.isAltered || delivery.status === "withheld") return {};
+  if ("isInterrupted" in report || !delivery.isAltered || delivery.status === "withheld") return {};
   const additionalContext = delivery.say("(The error is above.)");
   return { hookSpecificOutput: { hookEventName: "PostToolUseFailure", additionalContext } };
 }
