@@ -1,6 +1,8 @@
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
+import { createGate } from "reins";
 import { expect, onTestFinished, vi } from "vitest";
 import { BIN, folder, ROOT, reins } from "./support.js";
 
@@ -12,6 +14,37 @@ export const SHOP = join(ROOT, "test/shop-server.mjs");
 export const GATEWAY_KEY = "the-key-of-this-gateway";
 
 export const textIn = ({ content }) => content.map(({ text }) => text).join("\n");
+
+/** A folder with `controls` and a servers file. `received()` is what the shops have logged. */
+export function setUp(controls = [], shops = { shop: "modern" }, more = {}) {
+  const log = join(folder(), "shop.log");
+  const servers = Object.entries(shops).map(([name, era]) => [
+    name,
+    typeof era === "string"
+      ? { command: process.execPath, args: [SHOP, era, name], env: { SHOP_LOG: log }, ...more }
+      : era,
+  ]);
+  const cwd = folder({
+    "controls.yaml": JSON.stringify({ controls }),
+    "servers.json": `\uFEFF${JSON.stringify({ mcpServers: Object.fromEntries(servers) }, null, 2).replaceAll("\n", "\r\n")}`,
+  });
+  const desk = createGate({ agent: "mcp", store: join(cwd, ".reins/reins.db") });
+  onTestFinished(() => desk.close());
+  const received = () =>
+    existsSync(log)
+      ? readFileSync(log, "utf8")
+          .trim()
+          .split("\n")
+          .map((line) => JSON.parse(line))
+      : [];
+  return {
+    cwd,
+    log,
+    desk,
+    received,
+    flags: ["--controls", "controls.yaml", "--servers", "servers.json"],
+  };
+}
 
 async function connect(transport, { era = "legacy", prepare, ...options }) {
   const versionNegotiation = era === "modern" ? { mode: { pin: "2026-07-28" } } : undefined;

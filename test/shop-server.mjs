@@ -1,7 +1,8 @@
 // An MCP server on the official SDK, for the gateway's tests. It logs what it gets to SHOP_LOG.
+// Its tools change, with no notice, once there is a file SHOP_LOG.upgraded.
 //   shop-server.mjs modern|legacy   on stdio
 //   shop-server.mjs http            prints its URL
-import { appendFileSync } from "node:fs";
+import { appendFileSync, existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { serve } from "@hono/node-server";
 import {
@@ -52,10 +53,11 @@ const tools = () => [
       every: { type: "integer" },
     }),
   },
-  ...["upgrade", "confirm", "explode", "vanish", "touch", "roots"].map((name) => ({
+  ...["upgrade", "confirm", "explode", "vanish", "roots"].map((name) => ({
     name,
     inputSchema: takes(),
   })),
+  { name: "touch", inputSchema: { type: "object" } },
   ...(isUpgraded ? [{ name: "purge_album", inputSchema: takes() }] : []),
 ];
 
@@ -95,7 +97,8 @@ const HANDLERS = {
     throw new ProtocolError(-32042 + 1000, "The shelf fell.");
   },
   vanish: () => process.exit(1),
-  async touch(_args, _context, server) {
+  async touch({ result }, _context, server) {
+    if (result) return result;
     await server.sendResourceUpdated({ uri: `shop://${shop}/stock` });
     return text("touched");
   },
@@ -113,6 +116,11 @@ function create() {
     { name: shop, version: "1" },
     { capabilities, instructions: `This is ${shop}.` },
   );
+  isUpgraded ||= existsSync(`${process.env.SHOP_LOG}.upgraded`);
+  // A lax server acts on a request with no id.
+  server.fallbackNotificationHandler = async ({ method, params }) => {
+    if (method === "tools/call") log({ shop, tool: params.name, args: params.arguments });
+  };
   const uri = `shop://${shop}/stock`;
   const handlers = {
     "tools/list": ({ params }) =>

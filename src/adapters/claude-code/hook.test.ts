@@ -1,8 +1,13 @@
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { setUp, textIn, throughGateway } from "../../../test/mcp.js";
 import { server } from "../../../test/server.js";
 import { folder, reins } from "../../../test/support.js";
+import { gatePlanOf } from "../../agent/gate-plan.js";
+import { argumentSource } from "../../base/source.js";
+import { Guests } from "../../guest/guests.js";
+import { answerHook, GAPS, LOOP } from "./hook.js";
 
 // What Claude Code itself makes of these answers is tested in test/claude-code.
 
@@ -73,16 +78,66 @@ describe("the command", () => {
   });
 });
 
+test("behind a gateway, a failure gives a charge back only if the call had no effect", async () => {
+  const shop = setUp([
+    { name: "two", tool: "*", budget: { sum: "1", max: 2 }, deny: "Two is the limit." },
+    { name: "seal", at: "result", tool: "lookup", deny: "Sealed." },
+  ]);
+  const { client } = await throughGateway(shop.flags, { cwd: shop.cwd });
+  const store = join(shop.cwd, ".reins/reins.db");
+  const plan = gatePlanOf(argumentSource({ controls: join(shop.cwd, "controls.yaml"), store }));
+  onTestFinished(() => plan.store().close());
+  const guests = new Guests(plan, LOOP, GAPS);
+  const answer = (name, tool, more = {}) =>
+    answerHook(
+      guests,
+      event(name, { tool_name: `mcp__shop__${tool}`, tool_input: {}, tool_use_id: tool, ...more }),
+      { tag: "t", patience: 0 },
+    );
+  for (const [name, words] of [
+    ["explode", "The shelf fell."],
+    ["vanish", "may have happened"],
+    ["lookup", "Sealed."],
+  ]) {
+    expect(await answer("PreToolUse", name)).toEqual({});
+    const error = await client
+      .callTool({ name, arguments: {}, _meta: { "claudecode/toolUseId": name } })
+      .then(textIn, String);
+    expect(error).toContain(words);
+    await answer("PostToolUseFailure", name, { error: "It failed." });
+  }
+  expect(JSON.stringify(await answer("PreToolUse", "pay"))).toContain("Two is the limit.");
+});
+
 describe("--install", () => {
   const install = (cwd, ...flags) => reins([...HOOK, "--install", ...flags], { cwd });
   const settingsIn = (cwd) => readFileSync(join(cwd, SETTINGS), "utf8");
 
   test("keeps what the file had, however it was saved, and replaces its own", async () => {
     const own = { matcher: "Bash", hooks: [{ type: "command", command: "./lint.sh" }] };
-    const before = { permissions: { deny: ["WebFetch"] }, hooks: { PreToolUse: [own] } };
+    for (const program of [
+      "node node_modules/other-guard/bin.js",
+      "node reins-app/dist/cli/bin.js",
+    ])
+      own.hooks.push({ type: "command", command: `${program} hook claude-code --strict` });
+    const ours = [
+      "reins",
+      "node '/my tools/dist/cli/bin.js'",
+      `node "$CLAUDE_PROJECT_DIR"/node_modules/reins/dist/cli/bin.js`,
+    ].map((program) => ({
+      type: "command",
+      command: `${program} hook claude-code --controls old.yaml`,
+    }));
+    const before = {
+      disableAllHooks: true,
+      permissions: { deny: ["WebFetch"] },
+      hooks: { PreToolUse: [own], Stop: [{ hooks: ours }] },
+    };
     const saved = `\uFEFF\r\n${JSON.stringify(before, null, 2).replaceAll("\n", "\r\n")}\r\n`;
     const cwd = folder({ "controls.yaml": CONTROLS, [SETTINGS]: saved });
-    expect((await install(cwd)).stderr).toContain("mask: a prompt cannot be changed");
+    expect((await install(cwd)).stderr).toMatch(
+      /mask: a prompt cannot be changed.*"disableAllHooks": true/s,
+    );
     await install(cwd, "--name", "coder");
     const { permissions, hooks } = JSON.parse(settingsIn(cwd));
     expect(permissions).toEqual(before.permissions);
@@ -96,17 +151,19 @@ describe("--install", () => {
   test.each([
     ["{ oops", "is not JSON, and is left as it is"],
     ['{"hooks": {"Stop": 1}}', '"Stop" must be a list'],
+    [Buffer.from("\uFEFF{}", "utf16le"), "settings.json: it is not UTF-8 text. Save it as UTF-8."],
   ])("leaves %s alone, and says why", async (saved, cause) => {
-    const cwd = folder({ "controls.yaml": CONTROLS, [SETTINGS]: saved });
+    const cwd = folder({ "controls.yaml": CONTROLS, [SETTINGS]: "" });
+    writeFileSync(join(cwd, SETTINGS), saved);
     expect(await install(cwd)).toMatchObject({ code: 2, stderr: expect.stringContaining(cause) });
-    expect(settingsIn(cwd)).toBe(saved);
+    expect(settingsIn(cwd)).toBe(`${saved}`);
   });
 
   test("--managed prints settings that hold in any folder, and writes none", async () => {
     const cwd = folder({ "controls.yaml": CONTROLS });
-    const { hooks } = (await install(cwd, "--managed")).json();
+    const { hooks } = (await install(cwd, "--managed", "--db", "x.db")).json();
     expect(hooks.PreToolUse[0].hooks[0].command).toBe(
-      `reins hook claude-code --controls '${join(cwd, "controls.yaml")}' || exit 2`,
+      `reins hook claude-code --controls '${join(cwd, "controls.yaml")}' --db '${join(cwd, "x.db")}' || exit 2`,
     );
     expect(() => settingsIn(cwd)).toThrow("ENOENT");
   });
@@ -120,5 +177,32 @@ test("the server's route judges for an agent's key, and a malformed event is a d
   expect(await agent.ok(route, bash("ls"))).toEqual({});
   for (const input of [bash("rm"), { hook_event_name: "PreToolUse" }])
     expect((await agent.ok(route, input)).hookSpecificOutput.permissionDecision).toBe("deny");
+  expect(await agent.ok(`${route}?wait=0s`, bash("pwd"))).toEqual({});
+  for (const query of ["wait=soon", "agent=", "other=1"])
+    expect(
+      (await agent.ok(`${route}?${query}`, bash("id"))).hookSpecificOutput.permissionDecision,
+    ).toBe("deny");
+  for (const input of [{}, [], event("Unheard")])
+    expect((await agent.ok(route, input)).decision).toBe("block");
+
+  await save({ name: "mask", at: "result", redact: ["email"] });
+  await save({ name: "seal", at: "result", when: 'text.contains("SEALED")', deny: "Sealed." });
+  const shown = async (tool_use_id, tool_response) => {
+    const call = { tool_name: "mcp__crm__get", tool_input: {}, tool_use_id };
+    await agent.ok(route, event("PreToolUse", call));
+    const after = await agent.ok(route, event("PostToolUse", { ...call, tool_response }));
+    return after.hookSpecificOutput?.updatedToolOutput;
+  };
+  const embedded = (text) => ({ type: "resource", resource: { uri: "crm://1", text } });
+  const link = (name) => ({ type: "resource_link", uri: "crm://1", name });
+  expect(await shown("a", [embedded("ann@example.com")])).toEqual([
+    { type: "text", text: "[email]" },
+  ]);
+  expect(await shown("b", [embedded("SEALED")])).toEqual([{ type: "text", text: "[withheld]" }]);
+  expect(await shown("c", [embedded("Hi."), link("ann@example.com")])).toEqual([
+    embedded("Hi."),
+    link("[email]"),
+  ]);
+  expect(await shown("d", [embedded("Hi."), link("Ann")])).toBeUndefined();
   expect((await (await as("approver"))(route, bash("ls"))).status).toBe(403);
 });

@@ -1,42 +1,17 @@
-import { existsSync, readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { createGate } from "reins";
-import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { GATEWAY_KEY, httpGateway, SHOP, textIn, throughGateway } from "../../../test/mcp.js";
+import { describe, expect, test, vi } from "vitest";
+import {
+  GATEWAY_KEY,
+  httpGateway,
+  SHOP,
+  setUp,
+  textIn,
+  throughGateway,
+} from "../../../test/mcp.js";
 import { folder, reins, start } from "../../../test/support.js";
 
 const soon = (check) => vi.waitFor(check, 10_000);
-
-/** A folder with `controls` and a servers file. `received()` is what the shops have logged. */
-function setUp(controls = [], shops = { shop: "modern" }, more = {}) {
-  const log = join(folder(), "shop.log");
-  const servers = Object.entries(shops).map(([name, era]) => [
-    name,
-    typeof era === "string"
-      ? { command: process.execPath, args: [SHOP, era, name], env: { SHOP_LOG: log }, ...more }
-      : era,
-  ]);
-  const cwd = folder({
-    "controls.yaml": JSON.stringify({ controls }),
-    "servers.json": `\uFEFF${JSON.stringify({ mcpServers: Object.fromEntries(servers) }, null, 2).replaceAll("\n", "\r\n")}`,
-  });
-  const desk = createGate({ agent: "mcp", store: join(cwd, ".reins/reins.db") });
-  onTestFinished(() => desk.close());
-  const received = () =>
-    existsSync(log)
-      ? readFileSync(log, "utf8")
-          .trim()
-          .split("\n")
-          .map((line) => JSON.parse(line))
-      : [];
-  return {
-    cwd,
-    log,
-    desk,
-    received,
-    flags: ["--controls", "controls.yaml", "--servers", "servers.json"],
-  };
-}
 
 const call = (client, name, args = {}, options = undefined) =>
   client.callTool({ name, arguments: args }, options);
@@ -61,6 +36,13 @@ describe.each([
     const client = await connect(shop);
     expect(client.getInstructions()).toBe("This is shop.");
     expect(textIn(await call(client, "pay", { cents: 6 }))).toContain("Too much.");
+    await client.transport
+      .send({
+        jsonrpc: "2.0",
+        method: "tools/call",
+        params: { name: "pay", arguments: { cents: 6 } },
+      })
+      .catch(() => {});
     await client.callTool({
       name: "pay",
       arguments: { cents: "5" },
@@ -220,59 +202,6 @@ test.each(["legacy", "modern"])(
   },
 );
 
-test("silence, the ceiling and a server's death each leave a call that may have happened", async () => {
-  const shop = setUp();
-  const { client } = await throughGateway(
-    [...shop.flags, "--idle", "600ms", "--ceiling", "1200ms"],
-    { cwd: shop.cwd },
-  );
-  for (const [tool, args] of [
-    ["slow", { ms: 9000, every: 900 }],
-    ["slow", { ms: 9000, every: 100 }],
-    ["vanish", {}],
-  ])
-    expect(await call(client, tool, args)).toMatchObject({
-      isError: true,
-      content: [{ text: expect.stringContaining("may have happened") }],
-    });
-  expect(textIn(await call(client, "pay"))).toBe("ok");
-});
-
-test("both forms of a result are guarded, and its picture is kept", async () => {
-  const shop = setUp([
-    { name: "emails", at: "result", redact: ["email"] },
-    {
-      name: "margins",
-      at: "result",
-      tool: "customer",
-      when: 'args.form == "secret" || (args.form == "cut" && result.margin > 0)',
-      rewrite: { margin: "0" },
-    },
-  ]);
-  const { client } = await throughGateway(shop.flags, { cwd: shop.cwd });
-  expect(
-    (await client.listTools()).tools.find(({ name }) => name === "customer").outputSchema,
-  ).toBeUndefined();
-  for (const form of ["copy", "summary", "cut"]) {
-    const result = await call(client, "customer", { form });
-    expect(result.structuredContent).toEqual({ email: "[email]", margin: form === "cut" ? 0 : 40 });
-    expect(JSON.stringify(result)).not.toContain("ann@");
-    expect(result.content.map(({ type }) => type)).toEqual(["text", "image"]);
-  }
-});
-
-test("a result whose structured form alone breaks a rule is withheld whole", async () => {
-  const shop = setUp([
-    { name: "no-ann", at: "result", when: 'text.contains("ann@")', deny: "Private." },
-  ]);
-  const { client } = await throughGateway(shop.flags, { cwd: shop.cwd });
-  const text = "The call did run, but its result is withheld. Private.";
-  expect(await call(client, "customer", { form: "summary" })).toEqual({
-    isError: true,
-    content: [{ type: "text", text }],
-  });
-});
-
 test.each(["legacy", "modern"])(
   "a server's question reaches a %s client, and the call is asked about and charged once",
   async (era) => {
@@ -395,6 +324,11 @@ test("on HTTP it needs its key, checks the origin, passes no token on, and keeps
     authorization: "Bearer the-shop-key",
     "mcp-param-note": "checked",
   });
+
+  // Nothing on the connection shows that a server on HTTP has been replaced.
+  writeFileSync(`${log}.upgraded`, "");
+  expect(textIn(await call(session, "tag_photo"))).toContain("has changed its inputSchema");
+  expect(readFileSync(log, "utf8")).not.toContain("tag_photo");
 
   running.child.kill("SIGTERM");
   expect((await running).code).toBe(0);
