@@ -12,7 +12,7 @@ x-reins: &reins
     postgres: { condition: service_healthy }
     temporal: { condition: service_healthy }
   healthcheck:
-    test: [CMD, node, -e, "fetch('http://127.0.0.1:9464/ready').then(({ ok }) => process.exit(ok ? 0 : 1))"]
+    test: node -e "fetch('http://127.0.0.1:9464/ready').then(({ ok }) => process.exit(Number(!ok)))"
     interval: 10s
     start_period: 30s
 

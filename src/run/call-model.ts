@@ -52,7 +52,7 @@ export async function requestReply(
   const { limits } = plan;
   for (let retries = 0; ; retries++) {
     await journal.commit();
-    const ticket = plan.model.pacer.enter(plan.model.rate, estimate);
+    const ticket = isProbe(run) ? undefined : plan.model.pacer.enter(plan.model.rate, estimate);
     if (ticket && !(await awaitRunsTurn(run, ticket))) return undefined;
     const tried = await tryOnce(run, request, ticket);
     if (tried === "stopped") return undefined;
@@ -85,6 +85,12 @@ export async function requestReply(
     await journal.commit();
     await pause(retryIn, stopper);
   }
+}
+
+/** Whoever resumes a run that gave up on its model means to try now, whatever the last 429 said. */
+function isProbe({ state, plan }: Run): boolean {
+  const { requests, tokens } = plan.model.rate;
+  return (state.status === "limit" || state.status === "failed") && !requests && !tokens;
 }
 
 async function tryOnce(
