@@ -1,4 +1,3 @@
-import { messageOf } from "../base/errors.js";
 import { visible } from "../base/words.js";
 import { type Log, type LogEntry, logTo } from "../plane/log.js";
 import { oneLine } from "./terminal.js";
@@ -19,11 +18,4 @@ export function processLog(
   if (format === "json")
     process.removeAllListeners("warning").on("warning", ({ message }) => log(message));
   return { write, log };
-}
-
-/** Hosted tools run in this process, and what one leaves behind must not end it. */
-export function outliveStrayErrors(log: Log): void {
-  process.on("uncaughtException", (error) =>
-    log(`An error outside any call: ${messageOf(error)}`, { level: "error" }),
-  );
 }

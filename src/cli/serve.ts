@@ -1,7 +1,8 @@
 import { once } from "node:events";
 import { type HostingFlags, hostingFrom } from "./hosting-flags.js";
 import { type Invocation, untilSignalled, wholeFlag } from "./invocation.js";
-import { outliveStrayErrors, processLog } from "./log.js";
+import { processLog } from "./log.js";
+import { settleIn } from "./resident.js";
 
 interface ServeFlags extends HostingFlags {
   port?: string;
@@ -29,7 +30,7 @@ export async function serve(
     bodyLimit: wholeFlag("--body-limit", flags.bodyLimit),
     onLog: write,
   });
-  outliveStrayErrors(log);
+  settleIn(log);
   const { url, opsUrl, adminKey } = server;
   // Output that is not a terminal may be a log, where a way to sign in does not belong.
   const signInLink = adminKey || terminal.stream.isTTY ? await server.signInLink() : undefined;

@@ -10,7 +10,8 @@ import { hostingFields } from "../server/hosting.js";
 import { serveProbes } from "../server/probes.js";
 import { type HostingFlags, hostingFrom } from "./hosting-flags.js";
 import { type Invocation, untilSignalled } from "./invocation.js";
-import { outliveStrayErrors, processLog } from "./log.js";
+import { processLog } from "./log.js";
+import { settleIn } from "./resident.js";
 
 const workerShape = fields({ ...hostingFields, temporal: temporalShape });
 
@@ -49,7 +50,7 @@ export async function worker(
   const relay = new Relay(plane, link);
   plane.repeat(() => plane.catalog.sync());
   plane.repeat(() => relay.advance());
-  outliveStrayErrors(log);
+  settleIn(log);
   const where = probes ? ` Probes and metrics are at ${probes.url}` : "";
   log(`Working on ${names.join(", ")}, for Temporal at ${temporal.address}.${where}`, {
     level: "info",

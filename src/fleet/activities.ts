@@ -47,7 +47,7 @@ export function activitiesOf(plane: Plane): Activities {
 async function beating<T>(work: () => Promise<T>): Promise<T> {
   const context = Context.current();
   const { heartbeatTimeoutMs = leaseLength() } = context.info;
-  const heartbeat = setInterval(() => context.heartbeat(), heartbeatTimeoutMs / 5);
+  const heartbeat = setInterval(() => context.heartbeat(), heartbeatTimeoutMs / 4);
   try {
     return await work();
   } finally {

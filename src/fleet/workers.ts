@@ -1,6 +1,8 @@
+import { execFile } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { hostname } from "node:os";
 import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
 import { DefaultLogger, NativeConnection, Runtime, Worker } from "@temporalio/worker";
 import { within } from "../base/deadline.js";
 import { messageOf } from "../base/errors.js";
@@ -39,7 +41,7 @@ export async function startWorkers(
     await Worker.create({
       ...common,
       taskQueue: settings.queue,
-      workflowsPath: fileURLToPath(new URL("workflow.js", import.meta.url)),
+      workflowBundle: { code: await bundled() },
       activities: { cancel },
       // A history is a few events, and a cache would make a waiting run cost memory.
       maxCachedWorkflows: 0,
@@ -55,7 +57,7 @@ export async function startWorkers(
         definition.capacity.runs ?? Infinity,
       ),
       // By default the SDK holds a heartbeat back until four fifths of the time allowed are gone.
-      maxHeartbeatThrottleInterval: leaseLength() / 3,
+      maxHeartbeatThrottleInterval: leaseLength() / 2,
     });
     workers.push(worker);
   }
@@ -70,9 +72,16 @@ export async function startWorkers(
   };
 }
 
+async function bundled(): Promise<string> {
+  const program = fileURLToPath(new URL("bundle.js", import.meta.url));
+  // What is preloaded for the worker, such as tracing, could print into the bundle.
+  const options = { env: { ...process.env, NODE_OPTIONS: "" }, maxBuffer: Infinity };
+  return (await promisify(execFile)(process.execPath, [program], options)).stdout;
+}
+
 /** What an activity throws, it has logged already, or it is no fault. */
 const KNOWN =
-  /^Activity failed|^No workflows registered|Activity not found on completion|Error when recording heartbeat/;
+  /^Activity failed|^No workflows registered|Activity not found on completion|Task not found when completing|Error when recording heartbeat/;
 
 function install(log: Log): void {
   const logger = new DefaultLogger("WARN", ({ level, message, meta }) => {

@@ -1,5 +1,6 @@
 import pg from "pg";
 import { sha256 } from "../base/json.js";
+import { gatheringRenewals } from "./renewals.js";
 import { CREATE_FORMAT_TABLE, type Dialect, FORMAT, READ_FORMAT, upgrade } from "./schema.js";
 import { ADVANCE, type Driver, type Row } from "./sql.js";
 
@@ -95,6 +96,7 @@ export async function connectPostgres(url: string, location: string): Promise<Dr
       );
       return run(pool, APPEND, [...advance, ...columns]);
     },
+    renew: gatheringRenewals((sql, values) => run(pool, sql, values)),
     close: () => pool.end(),
   };
 }

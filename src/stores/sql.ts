@@ -35,6 +35,8 @@ export interface Driver {
   readonly lock: string;
   /** Runs `ADVANCE` and, if it matches, stores the entries, atomically. Gives `ADVANCE`'s rows. */
   append(advance: Value[], entries: readonly Entry[]): Row[] | Promise<Row[]>;
+  /** A cheaper way to renew a lease, if there is one. With no row, the usual way is tried. */
+  renew?(renewal: Value[]): Promise<Row | undefined>;
   close(): void | Promise<void>;
 }
 
@@ -196,7 +198,8 @@ export class SqlStore implements Store {
 
   async renew(runId: string, epoch: number, leaseMs: number): Promise<Receipt | undefined> {
     const sql = `UPDATE reins_runs SET lease_until = NOW_MS + $3 WHERE ${OWNED} RETURNING inbox_length`;
-    return toReceipt(await this.query(sql, runId, epoch, leaseMs));
+    const row = await this.#use((driver) => driver.renew?.([runId, epoch, leaseMs]));
+    return toReceipt(row ? [row] : await this.query(sql, runId, epoch, leaseMs));
   }
 
   async release(runId: string, epoch: number): Promise<void> {

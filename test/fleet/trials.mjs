@@ -127,7 +127,7 @@ async function hostsOf(cluster, kind, flags, env) {
 
 /** One process, a worker or a server, with all of `runs` at work at once on a model that takes 2 s. */
 export function load({ kind, runs, steps }) {
-  return on({ modelTime: 2000 }, async (cluster) => {
+  return on({ modelTime: 2000, quorum: runs }, async (cluster) => {
     const { host, server } = await hostsOf(cluster, kind, ["--concurrency", `${runs}`]);
     const startedAt = Date.now();
     let atOnce = 0;

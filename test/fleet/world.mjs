@@ -7,9 +7,9 @@ import { Ledger } from "../chaos/ledger.mjs";
 /**
  * What is outside a fleet: a model and a ledger, on loopback. A message is a list of tools, such as
  * `read write`. The model calls one a step, and then answers. With `perSecond`, it refuses a request
- * if it has taken that many in the last second.
+ * if it has taken that many in the last second. With `quorum`, it answers none until it has had that many.
  */
-export async function startWorld({ modelTime = 0, perSecond = Infinity } = {}) {
+export async function startWorld({ modelTime = 0, perSecond = Infinity, quorum = 0 } = {}) {
   const ledger = new Ledger();
   const model = { taken: [], refused: 0, underWay: 0, mostAtOnce: 0 };
   const tool = { underWay: 0, mostAtOnce: 0 };
@@ -26,6 +26,10 @@ export async function startWorld({ modelTime = 0, perSecond = Infinity } = {}) {
         return { error: { message: "Too many requests." } };
       }
       model.taken.push(Date.now());
+      if (model.taken.length < quorum) {
+        while (model.taken.length < quorum) await sleep(100);
+        await sleep(Math.random() * modelTime);
+      }
       await during(model, modelTime);
       return replyTo(request, response);
     },
