@@ -59,6 +59,9 @@ test("the packed package works in an empty folder, and its types resolve", async
   const peers = Object.keys(peerDependencies);
   expect(peers.filter((name) => existsSync(join(cwd, "node_modules", name)))).toEqual([]);
 
+  const worker = ["--no", "reins", "worker", "agent.yaml", "--temporal", "127.0.0.1:1"];
+  expect((await start("npx", worker, { cwd })).stderr).toContain("npm install @temporalio/client");
+
   const options = "--strict --module nodenext --target es2023 --types node".split(" ");
   await succeed(join(ROOT, "node_modules/.bin/tsc"), ...options, "consumer.ts");
   expect(await succeed(process.execPath, "consumer.js")).toBe(

@@ -4,6 +4,7 @@ import { checked } from "../base/shape.js";
 import { connect } from "../fleet/connection.js";
 import { temporalShape } from "../fleet/options.js";
 import { Relay } from "../fleet/relay.js";
+import { checkIsRoot } from "../journal/family.js";
 import { follow, type StreamItem } from "../journal/follow.js";
 import type { Outcome } from "../journal/outcome.js";
 import { readRun } from "../journal/read.js";
@@ -38,6 +39,7 @@ export async function senderFor(
   flags: FleetFlags,
   runId: string,
 ): Promise<Sender> {
+  checkIsRoot(runId);
   checkIsShared(invocation.location);
   const link = await connect(checked(temporalShape, temporalFrom(flags), "--temporal"));
   invocation.onClose(() => link.close());

@@ -55,6 +55,10 @@ export async function runs(invocation: Invocation, flags: { limit?: string }): P
   return 0;
 }
 
+function isQueued({ isHosted, status }: RunRow): boolean {
+  return isHosted === true && status === "running";
+}
+
 function hasMail({ inboxLength, inboxRead }: RunRow): boolean {
   return inboxLength > inboxRead;
 }
@@ -85,7 +89,7 @@ export async function show(
   const timeline = new Timeline(invocation.terminal);
   const events: RunEvent[] = [];
   const items = flags.follow
-    ? follow(store, id, {})
+    ? follow(store, id, { stays: isQueued })
     : (await journalOf(invocation, id)).flatMap((event) => itemsOf(event));
   for await (const item of items) {
     if (item.type !== "text") events.push(item);

@@ -8,6 +8,8 @@ const { code } = await bundleWorkflowCode({
   workflowsPath: fileURLToPath(new URL("workflow.js", import.meta.url)),
   // Otherwise they are evaluated again for every workflow task.
   preloadModules: ["@temporalio/workflow"],
+  // The sandbox insists on a map, and a worker keeps several copies of it.
+  webpackConfigHook: (config) => ({ ...config, devtool: "inline-nosources-cheap-source-map" }),
   logger: new DefaultLogger("ERROR"),
 });
 process.stdout.write(code);

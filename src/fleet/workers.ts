@@ -45,6 +45,9 @@ export async function startWorkers(
       activities: { cancel },
       // A history is a few events, and a cache would make a waiting run cost memory.
       maxCachedWorkflows: 0,
+      // One thread runs them all, so more would only hold memory.
+      maxConcurrentWorkflowTaskExecutions: 4,
+      maxConcurrentWorkflowTaskPolls: 2,
     }),
   ];
   for (const [agent, { definition }] of plane.host.blueprints) {
