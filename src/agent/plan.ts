@@ -152,7 +152,7 @@ function linesOf({ source, definition, household }: Draft, { tools, withheld }: 
     if (limitable.some((tool) => isNamed(matches, tool.name, tool.mcp))) return [];
     if (withheld.some((tool) => matches(tool.name))) return [];
     const message = tools.has(pattern)
-      ? `${pattern} is a sub-agent. Give it a "capacity.runs" of its own.`
+      ? `${pattern} is a sub-agent. Limit its own tools, in its own "capacity".`
       : `The agent has no tool "${pattern}". ${suggest(pattern, [...tools.keys()])}`;
     return source.problem(["capacity", "tools", pattern], message);
   });

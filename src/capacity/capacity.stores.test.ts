@@ -109,6 +109,17 @@ describe.each(DATABASES)("processes on one %s database", (kind) => {
     expect(times.at(-1) - times[0]).toBeGreaterThan(15 * spacing);
   });
 
+  test("pay for the tokens of one's last call", async () => {
+    const reply = { text: "Done.", usage: { inputTokens: 10, outputTokens: 5000 } };
+    const options = {
+      capacity: { model: { tokens: 60_000, burst: "2s" } },
+      limits: { time: "500ms" },
+    };
+    const [first, second] = await pair([reply], options);
+    expect((await first.agent.run("Go.")).status).toBe("answered");
+    expect((await second.agent.run("Go.")).status).toBe("limit");
+  });
+
   test("all wait after one gets a 429, though none has a limit", async () => {
     const location = await freshLocation(kind);
     let refusedAt = Infinity;

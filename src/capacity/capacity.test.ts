@@ -2,6 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { openStore } from "reins";
+import { scriptedModel } from "reins/testing";
 import { expect, test } from "vitest";
 import { soon } from "../../test/server.js";
 import { call, deferred, eventsOf, folder, runs, scripted, spy } from "../../test/support.js";
@@ -119,6 +120,35 @@ test("a burst goes at once, and the rest waits", async () => {
     "limit",
   ]);
   expect(model.requests).toHaveLength(3);
+});
+
+test("runs that give up waiting leave no debt for later ones", async () => {
+  const { agent } = scripted(() => "Done.", {
+    capacity: { model: { requests: 40 } },
+    limits: { time: "200ms" },
+  });
+  await agent.run("Go.");
+  await Promise.all([1, 2, 3].map(() => agent.run("Go.")));
+  await sleep(1500);
+  expect((await agent.run("Go.")).status).toBe("answered");
+});
+
+test("replies are allowed for before any has been seen", async () => {
+  const { agent, model } = scripted(() => sleep(300, "Done."), {
+    capacity: { model: { tokens: 10_000 } },
+    limits: { time: "250ms" },
+  });
+  await Promise.all([1, 2, 3, 4].map(() => agent.run("Go.")));
+  expect(model.requests).toHaveLength(1);
+});
+
+test("a sub-agent works in its parent's seat", async () => {
+  const inner = { name: "test", model: scriptedModel(["Helped."]), capacity: { runs: 1 } };
+  const { agent } = scripted(once(call("test", { task: "Help." })), {
+    tools: [{ agent: inner }],
+    capacity: { runs: 1 },
+  });
+  expect(await agent.run("Go.")).toMatchObject({ status: "answered", steps: 3 });
 });
 
 test("a judge stands in the same line", async () => {

@@ -11,6 +11,7 @@ export class Meter<Value extends object> {
   /** The store's clock less this machine's. */
   #skew = 0;
   #readAt = -Infinity;
+  #updating: Promise<unknown> = Promise.resolve();
 
   constructor(store: Store | undefined, name: string) {
     this.#store = store;
@@ -37,7 +38,13 @@ export class Meter<Value extends object> {
   }
 
   /** `change` edits the value in place. It is asked again if another process got in first. */
-  async update<Result>(change: (value: Partial<Value>, now: number) => Result): Promise<Result> {
+  update<Result>(change: (value: Partial<Value>, now: number) => Result): Promise<Result> {
+    const updated = this.#updating.then(() => this.#swap(change));
+    this.#updating = updated.catch(() => {});
+    return updated;
+  }
+
+  async #swap<Result>(change: (value: Partial<Value>, now: number) => Result): Promise<Result> {
     if (this.#readAt === -Infinity) await this.read();
     for (;;) {
       const { value } = this;

@@ -19,14 +19,25 @@ interface Pace {
 
 class Caller extends Waiter {
   rate: SettledRate = {};
+  estimate = 0;
+  /** As booked. */
   tokens = 0;
+}
+
+export interface ModelTicket extends Ticket {
+  /** Corrects the booking by what the call has used. Never rejects. */
+  settle(usage: { inputTokens: number; outputTokens: number }): Promise<void>;
 }
 
 const MINUTE = 60_000;
 /** Requests bunch a little on their way, and a provider counts them as they arrive. */
 const HEADROOM = 0.95;
-/** How far ahead one visit to the store books, and how old a view of it may be. */
+/** The stretch that one visit to the store books, and how old a view of it may be. */
 const HORIZON = 250;
+/** No start is booked further off, since one whose caller gives up is lost to everyone. */
+const FURTHEST_START = 2 * HORIZON;
+/** What a reply is taken to cost until one has been seen. */
+const FIRST_OUTPUT = 1000;
 const USUAL_PAUSE = 1000;
 /** A run that is told to wait longer still does. It is the others that try again sooner. */
 const LONGEST_PAUSE = MINUTE;
@@ -41,33 +52,33 @@ export class Pacer {
   readonly #line = new Set<Caller>();
   #isServing = false;
   #latestRate: SettledRate = {};
-  /** The provider's count of a call, output included, to Reins' estimate of its request. */
+  /** The provider's count of a request to Reins' estimate, and the size of a reply, of late. */
   #ratio = 1;
-  /** Tokens that were used beyond those booked, or if negative, booked and not used. */
+  #output = FIRST_OUTPUT;
+  /** The milliseconds of allowance that were used beyond those booked, or if negative, booked and not used. */
   #owed = 0;
 
   constructor(store: Store | undefined, name: string) {
     this.#meter = new Meter(store, name);
   }
 
-  /** Undefined if the call may go at once. `settle` is for the tokens that it turns out to use. */
-  enter(
-    rate: SettledRate,
-    estimate: number,
-  ): (Ticket & { settle(used: number): void }) | undefined {
+  /** Undefined if the call may go at once. */
+  enter(rate: SettledRate, estimate: number): ModelTicket | undefined {
     if (!rate.requests && !rate.tokens && this.#isCalm()) return undefined;
-    const tokens = rate.tokens ? Math.min(estimate * this.#ratio, rate.tokens) : 0;
-    const caller = Object.assign(new Caller(), { rate, tokens });
+    const caller = Object.assign(new Caller(), { rate, estimate });
     this.#latestRate = rate;
     this.#line.add(caller);
     if (!this.#isServing) void this.#serve();
     return {
       turn: caller.turn,
       leave: async () => void this.#line.delete(caller),
-      settle: (used) => {
+      settle: async ({ inputTokens, outputTokens }) => {
         if (!rate.tokens) return;
-        this.#owed += used - tokens;
-        this.#ratio += (used / Math.max(estimate, 1) - this.#ratio) / 4;
+        this.#ratio += (inputTokens / Math.max(estimate, 1) - this.#ratio) / 2;
+        this.#output += (outputTokens - this.#output) / 2;
+        this.#owed += costOf(inputTokens + outputTokens - caller.tokens, rate.tokens);
+        // With others in line it goes with their booking. Otherwise this may be the process's last call.
+        if (this.#line.size === 0) await this.#update(() => {}).catch(() => {});
       },
     };
   }
@@ -115,15 +126,25 @@ export class Pacer {
       if (!isSpaced && !caller.rate.requests && !caller.rate.tokens) this.#admit(caller);
     if (this.#line.size === 0) return;
 
-    const owed = this.#owed;
-    const booked = await meter.update((pace, now) => this.#book(pace, now, owed));
-    this.#owed -= owed;
+    const booked = await this.#update((pace, now) => this.#book(pace, now));
+    // The jitter gives each process its chance at the next start.
+    if (booked.length === 0) return nap(HORIZON * (1 - Math.random() / 2));
     for (const [caller, start] of booked) {
       while (this.#line.has(caller) && start > meter.now) await nap(start - meter.now);
-      if (this.#line.has(caller) && meter.isOlderThan(2 * HORIZON)) await meter.read();
+      if (meter.isOlderThan(HORIZON)) await meter.read();
       if (pausedFor() > 0) return;
       this.#admit(caller);
     }
+  }
+
+  /** Also pays what is owed. */
+  #update<Result>(change: (pace: Partial<Pace>, now: number) => Result): Promise<Result> {
+    const owed = this.#owed;
+    this.#owed = 0;
+    return this.#meter.update((pace, now) => {
+      pace.tokensAt = (pace.tokensAt ?? 0) + owed;
+      return change(pace, now);
+    });
   }
 
   #admit(caller: Caller): void {
@@ -131,17 +152,15 @@ export class Pacer {
     caller.admit();
   }
 
-  /** The first in line is booked however far off its start is, so that processes take turns. */
-  #book(pace: Partial<Pace>, now: number, owed: number): [Caller, start: number][] {
+  #book(pace: Partial<Pace>, now: number): [Caller, start: number][] {
     let { requestsAt = 0, tokensAt = 0, gapAt = 0, pausedUntil = 0 } = pace;
-    const allowed = [...this.#line].find(({ rate }) => rate.tokens)?.rate.tokens;
-    tokensAt += costOf(owed, allowed);
     const booked: [Caller, number][] = [];
     for (const caller of this.#line) {
       const { requests, tokens, burst = 0 } = caller.rate;
       const paidOff = Math.max(requests ? requestsAt : 0, tokens ? tokensAt : 0);
       const start = Math.max(now, pausedUntil, gapAt, paidOff - burst);
-      if (start > (booked[0]?.[1] ?? Infinity) + HORIZON) break;
+      if (start > Math.min((booked[0]?.[1] ?? Infinity) + HORIZON, now + FURTHEST_START)) break;
+      caller.tokens = Math.min(caller.estimate * this.#ratio + this.#output, tokens ?? 0);
       booked.push([caller, start]);
       requestsAt = Math.max(requestsAt, start) + costOf(1, requests);
       tokensAt = Math.max(tokensAt, start) + costOf(caller.tokens, tokens);

@@ -100,7 +100,7 @@ async function answer(
   const item = await decide(store, id, given, actor);
   const loop = await loopOf(store, item.runId);
   const next = (await store.run(item.runId))?.isHosted
-    ? "The server that hosts the run goes on with it."
+    ? "The server or worker that hosts the run goes on with it."
     : loop
       ? `It applies when its own loop (${loop}) brings the call back.`
       : `To go on: ${invocation.command("resume", quoted(item.runId))}`;

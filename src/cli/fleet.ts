@@ -64,7 +64,7 @@ export async function senderFor(
     plan,
     async send(request, { signal, onItem, onIdle }) {
       if (request) {
-        await plane.queue.admit(plan, runId, async () => {
+        await plane.queue.admit(plan, request, async () => {
           await reserve(store, runId, { keyId: 0, isHosted: true });
           await plane.queue.begin(plan, request);
           if (ownership?.isHosted === false) await takeIn(store, runId);

@@ -65,7 +65,8 @@ function hasMail({ inboxLength, inboxRead }: RunRow): boolean {
 
 function noteOn(row: RunRow): string {
   if (rootOf(row.id) !== row.id) return " (sub-agent)";
-  if (row.isLeased || row.isHosted) return "";
+  if (row.isLeased) return "";
+  if (row.isHosted) return isQueued(row) ? " (queued)" : "";
   if (row.status === "running") return " (no owner: resume it)";
   if (hasMail(row)) return " (has news: resume it)";
   try {

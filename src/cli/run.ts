@@ -123,11 +123,11 @@ async function crewFor(
 ): Promise<Crew> {
   const blueprint = readAgentFile(file, [flags, modelFromEnvironment(), recorded ?? {}]);
   if (temporalFrom(flags)) {
-    if (flags.record !== undefined)
-      throw new ReinsError(
-        "invalid",
-        "--record needs the model to be called here. Drop --temporal.",
-      );
+    const local = (["model", "record"] as const).find((flag) => flags[flag] !== undefined);
+    if (local) {
+      const cause = "With --temporal, the workers choose the model and call it.";
+      throw new ReinsError("invalid", `${cause} Leave out --${local}.`);
+    }
     return (await import("./fleet.js")).senderFor(invocation, blueprint, flags, runId);
   }
   // A resume has found its run already, in the store that it must go on with.

@@ -12,6 +12,7 @@ export interface Link {
 
 /** In gRPC's numbering. */
 const NOT_FOUND = 5;
+const NO_ANSWER = [4, 14];
 const PATIENCE = 5000;
 
 /** Temporal is an optional peer. */
@@ -64,7 +65,7 @@ export async function connect(settings: TemporalSettings): Promise<Link> {
       const mend = "Create it, or give --temporal-namespace.";
       throw new ReinsError("invalid", `Temporal has no namespace "${namespace}". ${mend}`);
     }
-    const cause = sentence(`Cannot use Temporal at ${address}: ${messageOf(error)}`);
+    const cause = sentence(`Cannot use Temporal at ${address}: ${troubleWith(error)}`);
     throw new ReinsError("store", `${cause} Check --temporal, and the TLS and key that it wants.`);
   }
   return {
@@ -72,6 +73,14 @@ export async function connect(settings: TemporalSettings): Promise<Link> {
     settings,
     close: () => connection.close(),
   };
+}
+
+/** gRPC words a server that is away in many ways, none of them plain. */
+export function troubleWith(error: unknown): string {
+  const cause = Object(error).cause ?? error;
+  return NO_ANSWER.includes(Object(cause).code) && !/certificate|ssl|tls/i.test(messageOf(cause))
+    ? "it does not answer"
+    : messageOf(cause);
 }
 
 export function taskQueueOf({ queue }: TemporalSettings, agent: string): string {

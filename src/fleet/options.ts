@@ -30,9 +30,15 @@ function orFrom(variable: string): z.ZodType<string | undefined, string | undefi
 export const temporalShape = z.preprocess(
   (given) => (typeof given === "string" ? { address: given } : given),
   fields({
-    address: z.string().regex(/^(\[[\da-f:]+\]|[\w.-]+)(:\d{1,5})?$/i, {
-      error: "must be Temporal's HOST:PORT, such as 127.0.0.1:7233",
-    }),
+    address: z
+      .string()
+      .refine(
+        (address) =>
+          !/[/@?#\s]/.test(address) && URL.canParse(`grpc://${address}/`) && address !== "",
+        {
+          error: "must be Temporal's HOST:PORT, such as 127.0.0.1:7233",
+        },
+      ),
     namespace: orFrom("TEMPORAL_NAMESPACE").transform((name) => name ?? "default"),
     queue: z
       .string()

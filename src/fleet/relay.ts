@@ -1,9 +1,8 @@
-import { messageOf } from "../base/errors.js";
 import { sentence } from "../base/words.js";
 import { leaseLength } from "../journal/lease.js";
 import { QUEUED } from "../plane/due.js";
 import type { Plane } from "../plane/plane.js";
-import { type Link, taskQueueOf } from "./connection.js";
+import { type Link, taskQueueOf, troubleWith } from "./connection.js";
 import { type Assignment, WAKE, WORKFLOW } from "./protocol.js";
 
 const SHARE = 50;
@@ -79,9 +78,7 @@ export class Relay {
         signalArgs: [],
       });
     await client.withDeadline(Date.now() + TO_TELL, start).catch((error: unknown) => {
-      const cause = sentence(
-        `Temporal cannot be told of runs: ${messageOf(Object(error).cause ?? error)}`,
-      );
+      const cause = sentence(`Temporal cannot be told of runs: ${troubleWith(error)}`);
       throw new Error(`${cause} They stay queued.`);
     });
   }

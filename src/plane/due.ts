@@ -22,6 +22,9 @@ export interface Standing extends DueRun {
 
 export const QUEUED = "wake_at <= NOW_MS AND lease_until <= NOW_MS AND length > 0";
 
+/** A run that has been cancelled stays due until a host has seen that, and takes up no room meanwhile. */
+export const IN_LINE = `${QUEUED} AND (status <> 'cancelled' OR inbox_read < inbox_length)`;
+
 export async function firstInQueue(
   store: SqlStore,
   agent: string,
@@ -32,7 +35,7 @@ export async function firstInQueue(
 }
 
 export async function queueLength(store: SqlStore, agent: string): Promise<number> {
-  const sql = `SELECT count(*) AS count FROM reins_runs WHERE ${QUEUED} AND agent = $1`;
+  const sql = `SELECT count(*) AS count FROM reins_runs WHERE ${IN_LINE} AND agent = $1`;
   return Number((await store.query(sql, agent))[0]?.count);
 }
 

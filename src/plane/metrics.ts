@@ -3,7 +3,7 @@ import { within } from "../base/deadline.js";
 import type { Verdict } from "../gate/verdict.js";
 import type { EventOf, RunEvent } from "../journal/events.js";
 import type { SqlStore } from "../stores/sql.js";
-import { QUEUED } from "./due.js";
+import { IN_LINE } from "./due.js";
 
 const STAGES = { input: "input", reply: "reply", decision: "call", result: "result" };
 const LONGEST_QUERY = 2000;
@@ -85,7 +85,7 @@ export class Metrics {
   async scrape(agents: Iterable<string>): Promise<Response> {
     const names = [...agents];
     const gauges = [
-      [this.#queued, QUEUED],
+      [this.#queued, IN_LINE],
       [this.#waiting, "waiting <> '[]'"],
     ] as const;
     for (const [gauge, where] of gauges) {

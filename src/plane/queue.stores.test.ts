@@ -39,6 +39,7 @@ describe.each(DATABASES)("a server on %s", (kind) => {
 
       expect((await start("b")).status).toBe(202);
       expect((await start("b", "Another task.")).status).toBe(409);
+      expect((await admin("POST /v1/runs/b/messages", { message: "More." })).status).toBe(429);
       expect(await admin.ok("GET /v1/runs/c")).toMatchObject({ isActive: true, queued: ["c"] });
       expect(await admin.ok("GET /metrics")).toMatch(/^reins_runs_queued\{agent="test"\} 2$/m);
       release();
@@ -59,14 +60,19 @@ describe.each(DATABASES)("a server on %s", (kind) => {
   });
 
   test("masks a queued message, and can cancel a run that has not begun", async () => {
-    const { start, admin, model, release, outputOf, db } = await held({ concurrency: 1 });
+    const { start, admin, model, release, outputOf, db } = await held(
+      { concurrency: 1 },
+      { queue: 2 },
+    );
     for (const id of ["a", "b"]) await start(id);
     await start("c", "I am kim@example.com");
     expect(JSON.stringify(await sql(db, "SELECT body FROM reins_inbox"))).not.toContain("kim@");
     expect(await admin.ok("POST /v1/runs/b/cancel", {})).toMatchObject({ status: "cancelled" });
+    expect((await start("d")).status).toBe(202);
     release();
     expect(await outputOf("c")).toMatch(/^I am (?!kim@)/);
-    expect(model.requests).toHaveLength(2);
+    await outputOf("d");
+    expect(model.requests).toHaveLength(3);
   });
 
   test("takes a queued message in place of one that failed", async () => {

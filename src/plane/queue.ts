@@ -1,5 +1,7 @@
 import { messageOf } from "../base/errors.js";
 import { queueIsFull } from "../capacity/lines.js";
+import { readInbox } from "../journal/inbox.js";
+import { readRun } from "../journal/read.js";
 import type { DriveRequest } from "../run/drive.js";
 import type { Plan } from "../run/run.js";
 import { submit } from "../run/submit.js";
@@ -37,14 +39,18 @@ export class Queue {
     this.#lanes = new Map([...host.blueprints.keys()].map((agent) => [agent, new Lane()]));
   }
 
-  /** Throws `overloaded`, with `store` not called, if the run would make the queue too long. */
-  async admit({ agent, lines }: Plan, runId: string, store: () => Promise<void>): Promise<void> {
+  /** Throws `overloaded`, with `store` not called, if the queue is full and `request` is new. */
+  async admit(
+    { agent, lines }: Plan,
+    request: DriveRequest,
+    store: () => Promise<void>,
+  ): Promise<void> {
     const lane = this.#laneOf(agent);
     const { queue } = lines.capacity;
     const ahead = lane.arriving++ - (lane.hasBacklog ? 0 : this.#room(agent));
     try {
       const isFull = ahead >= 0 && ahead + (await queueLength(this.#around.store, agent)) >= queue;
-      if (isFull && !(await ownershipOf(this.#around.store, runId))?.isDue) {
+      if (isFull && !(await this.#isRepeat(request))) {
         this.#around.metrics.refused.inc({ agent });
         throw queueIsFull(agent, queue);
       }
@@ -80,6 +86,16 @@ export class Queue {
   /** Takes up the runs that have mail, an expired request, or no live owner. */
   async startDue(): Promise<void> {
     for (const agent of this.#lanes.keys()) await this.#startDue(agent);
+  }
+
+  async #isRepeat({ runId, message }: DriveRequest): Promise<boolean> {
+    const { store } = this.#around;
+    if (!(await store.run(runId))?.length) return false;
+    if (!message) return (await ownershipOf(store, runId))?.isDue === true;
+    const { messageId } = message;
+    const inbox = await readInbox(store, runId);
+    if (inbox.some((mail) => mail.type === "message" && mail.messageId === messageId)) return true;
+    return (await readRun(store, runId)).tasks.has(messageId);
   }
 
   async #startDue(agent: string): Promise<void> {

@@ -1,5 +1,5 @@
 import type { SettledRate } from "../capacity/options.js";
-import type { Pacer } from "../capacity/pacer.js";
+import type { ModelTicket, Pacer } from "../capacity/pacer.js";
 import type { ModelRequest } from "../context/request.js";
 import type { Trace } from "../telemetry/trace.js";
 import { type Model, type ModelCall, ModelFailure, type ModelReply } from "./model.js";
@@ -14,12 +14,12 @@ export interface PacedModel extends Model {
 export async function askModel(
   model: PacedModel,
   request: ModelRequest,
-  call: ModelCall & { trace: Trace; ticket: ReturnType<Pacer["enter"]> },
+  call: ModelCall & { trace: Trace; ticket: ModelTicket | undefined },
 ): Promise<ModelReply> {
   const sentAt = Date.now();
   try {
     const reply = await call.trace.model(model.name, request, () => model.reply(request, call));
-    if (reply.usage) call.ticket?.settle(reply.usage.inputTokens + reply.usage.outputTokens);
+    if (call.ticket && reply.usage) await call.ticket.settle(reply.usage);
     return reply;
   } catch (error) {
     if (error instanceof ModelFailure && error.status === 429)

@@ -3,7 +3,7 @@ import { formatDuration } from "../base/duration.js";
 import { messageOf } from "../base/errors.js";
 import { maskSecrets } from "../base/secrets.js";
 import { count, sentence, shorten } from "../base/words.js";
-import type { Pacer } from "../capacity/pacer.js";
+import type { ModelTicket } from "../capacity/pacer.js";
 import type { ModelRequest } from "../context/request.js";
 import { earlyText } from "../gate/redaction.js";
 import type { Ending, Usage } from "../journal/outcome.js";
@@ -96,7 +96,7 @@ function isProbe({ state, plan }: Run): boolean {
 async function tryOnce(
   run: Run,
   request: ModelRequest,
-  ticket: ReturnType<Pacer["enter"]>,
+  ticket: ModelTicket | undefined,
 ): Promise<ModelReply | Failure | "stopped" | "out_of_time"> {
   const { plan, equipment, state } = run;
   const { controls } = equipment.gate.settings;

@@ -130,9 +130,9 @@ async function takeOver(
 
 function seatFor({ agent, lines }: Plan, { isHost, parent }: DriveRequest): Ticket | undefined {
   const { runs, capacity } = lines;
-  if (!runs || isHost) return undefined;
-  // To refuse a sub-agent would fail a run that has been accepted.
-  if (!parent && runs.excess >= capacity.queue) throw queueIsFull(agent, capacity.queue);
+  // A sub-agent works in its parent's seat. To wait for another while holding that could deadlock.
+  if (!runs || isHost || parent) return undefined;
+  if (runs.excess >= capacity.queue) throw queueIsFull(agent, capacity.queue);
   return runs.enter();
 }
 

@@ -176,7 +176,7 @@ function cpuOf({ child }) {
 
 /** What runs that wait for a person add to a process that has already done such work. */
 export function waiting({ kind, runs, warmUp }) {
-  return on({}, async (cluster) => {
+  return on({ agent: { capacity: { queue: 2 * runs } } }, async (cluster) => {
     const collector = new URL("collect.mjs", import.meta.url);
     const { host, server } = await hostsOf(cluster, kind, ["--concurrency", "20"], {
       NODE_OPTIONS: `--expose-gc --import=${collector}`,

@@ -81,7 +81,7 @@ async function goOn(
   const { agent } = await findRun(plane.store, runId);
   const plan = await plane.host.ready(agent, ownership.keyId);
   const next = sending ? driveRequest(key, runId, sending) : { runId };
-  await plane.queue.admit(plan, runId, () => plane.queue.begin(plan, next));
+  await plane.queue.admit(plan, next, () => plane.queue.begin(plan, next));
   return { runId };
 }
 
@@ -127,7 +127,7 @@ export const runRoutes = [
       const first = driveRequest(key, body.id, { messageId: "task", ...body });
       const { runId } = first;
       checkIsRoot(runId);
-      await plane.queue.admit(await plane.host.ready(body.agent, key.id), runId, async () => {
+      await plane.queue.admit(await plane.host.ready(body.agent, key.id), first, async () => {
         await reserve(plane.store, runId, { keyId: key.id, isHosted: true });
         const ownership = await requireAccess(request, runId);
         checkIsHosted(runId, ownership);
