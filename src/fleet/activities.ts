@@ -6,6 +6,7 @@ import type { Plane } from "../plane/plane.js";
 import { RETRY_AFTER_FAULT } from "../plane/queue.js";
 import { cancel } from "../run/decide.js";
 import type { Activities, Progress } from "./protocol.js";
+import { tellAgain } from "./relay.js";
 
 const GONE: Progress = { status: "missing", isOver: true };
 const CANCEL_TIME = 30_000;
@@ -37,6 +38,7 @@ export function activitiesOf(plane: Plane): Activities {
       const by = { actor: { id: "temporal" }, reason: "Its workflow was cancelled." };
       await cancel(plane.store, runId, by, AbortSignal.timeout(CANCEL_TIME));
     }),
+    disown: reporting((runId) => tellAgain(plane.store, runId)),
   };
 }
 

@@ -93,6 +93,20 @@ test("a cancel from either side ends both the run and the workflow", async () =>
   }
 });
 
+test("a wake-up that reaches a workflow as it is cancelled is not lost", async () => {
+  // The gap is narrow, so it takes many runs for one to fall into it.
+  const ids = Array.from({ length: 12 }, (_, at) => `closing-${at}`);
+  await Promise.all(
+    ids.map(async (id, at) => {
+      await sleep(at * 70);
+      await begin(id, "write:100 ".repeat(40).trim());
+      await until("it to start", () => writesOf(id).length > 0);
+      await workflow(id).cancel();
+      await rests(id, "cancelled");
+    }),
+  );
+});
+
 test("a paused agent's runs go on when the pause is lifted", async () => {
   await begin("paused", "write:200 ".repeat(8).trim());
   await until("it to start", () => writesOf("paused").length > 0);

@@ -23,4 +23,6 @@ export interface Progress {
 export interface Activities {
   advance(runId: string): Promise<Progress>;
   cancel(runId: string): Promise<void>;
+  /** For a workflow that will not act on its signals: the run gets another, if it has work. */
+  disown(runId: string): Promise<void>;
 }

@@ -2,6 +2,7 @@ import { sentence } from "../base/words.js";
 import { leaseLength } from "../journal/lease.js";
 import { QUEUED } from "../plane/due.js";
 import type { Plane } from "../plane/plane.js";
+import type { SqlStore } from "../stores/sql.js";
 import { type Link, taskQueueOf, troubleWith } from "./connection.js";
 import { type Assignment, WAKE, WORKFLOW } from "./protocol.js";
 
@@ -23,6 +24,11 @@ const CLAIM = `
 const CONFIRM = `UPDATE reins_runs SET relayed_until = NOW_MS + ${TOLD} WHERE id = $1 AND relayed_until = $2`;
 const FORGET =
   "UPDATE reins_runs SET relayed_until = 0 WHERE wake_at IS NOT NULL AND agent = $1 AND relayed_until > 0";
+
+/** For a run whose workflow is closing. The delay gives it time to. */
+export async function tellAgain(store: SqlStore, runId: string): Promise<void> {
+  await store.query("UPDATE reins_runs SET relayed_until = NOW_MS + 1000 WHERE id = $1", runId);
+}
 
 /**
  * Tells Temporal of each run that is due. Whoever stores a message or a decision marks its run in the

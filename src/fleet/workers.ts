@@ -31,7 +31,7 @@ export async function startWorkers(
 ): Promise<Workers> {
   install(plane.log);
   const connection = await NativeConnection.connect(connectionOptions(settings));
-  const { advance, cancel } = activitiesOf(plane);
+  const { advance, ...closing } = activitiesOf(plane);
   const common = {
     connection,
     namespace: settings.namespace,
@@ -42,7 +42,7 @@ export async function startWorkers(
       ...common,
       taskQueue: settings.queue,
       workflowBundle: { code: await bundled() },
-      activities: { cancel },
+      activities: closing,
       // A history is a few events, and a cache would make a waiting run cost memory.
       maxCachedWorkflows: 0,
       // One thread runs them all, so more would only hold memory.

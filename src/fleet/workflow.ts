@@ -29,7 +29,10 @@ export async function reinsRun(assignment: Assignment): Promise<string> {
     startToCloseTimeout: "365 days",
     cancellationType: ActivityCancellationType.ABANDON,
   });
-  const { cancel } = proxyActivities<Activities>({ retry, startToCloseTimeout: "1 minute" });
+  const { cancel, disown } = proxyActivities<Activities>({
+    retry,
+    startToCloseTimeout: "1 minute",
+  });
   let isWoken = false;
   setHandler(defineSignal(WAKE), () => {
     isWoken = true;
@@ -42,7 +45,15 @@ export async function reinsRun(assignment: Assignment): Promise<string> {
       if (wakeIn > 0) await condition(() => isWoken, Math.min(wakeIn, LONGEST_SLEEP));
     }
   } catch (error) {
-    if (isCancellation(error)) await CancellationScope.nonCancellable(() => cancel(runId));
+    if (!isCancellation(error)) throw error;
+    await CancellationScope.nonCancellable(async () => {
+      await cancel(runId);
+      // Until it closes, this workflow takes the signals that are meant to start the next.
+      do {
+        isWoken = false;
+        await disown(runId);
+      } while (isWoken);
+    });
     throw error;
   }
   return continueAsNew<typeof reinsRun>(assignment);
