@@ -29,6 +29,7 @@ export type {
   Stage,
   Step,
 } from "./controls/types.js";
+export type { EvalTask } from "./eval/task.js";
 export {
   type ArgumentsOf,
   type Effect,

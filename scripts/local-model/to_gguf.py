@@ -1,4 +1,4 @@
-"""Converts SmolLM2 from safetensors to GGUF, since conda-forge's llama.cpp ships no converter.
+"""Converts SmolLM2 or SmolLM3 to GGUF, since packaged builds of llama.cpp ship no converter.
 
 Usage: to_gguf.py MODEL_NAME OUTPUT.gguf
 """
@@ -14,14 +14,18 @@ from huggingface_hub import hf_hub_download
 from safetensors import safe_open
 
 name, output = sys.argv[1:]
-config, tokenizer = (
-    json.loads(Path(hf_hub_download(name, file)).read_text("utf-8"))
-    for file in ("config.json", "tokenizer.json")
-)
+
+
+def read(file: str) -> dict:
+    return json.loads(Path(hf_hub_download(name, file)).read_text("utf-8"))
+
+
+config, tokenizer = read("config.json"), read("tokenizer.json")
+is_smollm3 = config["model_type"] == "smollm3"
 heads = config["num_attention_heads"]
 kv_heads = config["num_key_value_heads"]
 
-writer = gguf.GGUFWriter(output, "llama")
+writer = gguf.GGUFWriter(output, config["model_type"])
 writer.add_name(name)
 writer.add_context_length(config["max_position_embeddings"])
 writer.add_embedding_length(config["hidden_size"])
@@ -33,15 +37,17 @@ writer.add_rope_freq_base(config["rope_theta"])
 writer.add_rope_dimension_count(config["hidden_size"] // heads)
 writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
 
-vocabulary = sorted(tokenizer["model"]["vocab"], key=tokenizer["model"]["vocab"].get)
+ids = tokenizer["model"]["vocab"] | {token["content"]: token["id"] for token in tokenizer["added_tokens"]}
+vocabulary = sorted(ids, key=ids.get)
+added = {token["content"] for token in tokenizer["added_tokens"]}
 special = {token["content"] for token in tokenizer["added_tokens"] if token["special"]}
 writer.add_tokenizer_model("gpt2")
-writer.add_tokenizer_pre("smollm")
+writer.add_tokenizer_pre("llama-bpe" if is_smollm3 else "smollm")
 writer.add_token_list(vocabulary)
-writer.add_token_types(
-    [gguf.TokenType.CONTROL if token in special else gguf.TokenType.NORMAL for token in vocabulary]
-)
-writer.add_token_merges(tokenizer["model"]["merges"])
+kinds = dict.fromkeys(added, gguf.TokenType.USER_DEFINED) | dict.fromkeys(special, gguf.TokenType.CONTROL)
+writer.add_token_types([kinds.get(token, gguf.TokenType.NORMAL) for token in vocabulary])
+merges = tokenizer["model"]["merges"]
+writer.add_token_merges([" ".join(pair) for pair in merges] if is_smollm3 else merges)
 writer.add_bos_token_id(config["bos_token_id"])
 writer.add_eos_token_id(config["eos_token_id"])
 writer.add_add_bos_token(False)
@@ -54,19 +60,27 @@ def interleave_rotary_pairs(weights: np.ndarray, head_count: int) -> np.ndarray:
 
 
 tensor_names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-Q8_0 = gguf.GGMLQuantizationType.Q8_0
-with safe_open(hf_hub_download(name, "model.safetensors"), "numpy") as tensors:
-    for key in tensors.keys():
-        weights = tensors.get_tensor(key).astype(np.float32)
-        if ".q_proj." in key:
-            weights = interleave_rotary_pairs(weights, heads)
-        if ".k_proj." in key:
-            weights = interleave_rotary_pairs(weights, kv_heads)
-        target = tensor_names.get_name(key, try_suffixes=(".weight",))
-        if weights.ndim == 1:
-            writer.add_tensor(target, weights)
-        else:
-            writer.add_tensor(target, gguf.quants.quantize(weights, Q8_0), raw_dtype=Q8_0)
+Q4_0, Q8_0 = gguf.GGMLQuantizationType.Q4_0, gguf.GGMLQuantizationType.Q8_0
+files = (
+    sorted(set(read("model.safetensors.index.json")["weight_map"].values()))
+    if is_smollm3
+    else ["model.safetensors"]
+)
+for file in files:
+    with safe_open(hf_hub_download(name, file), "numpy") as tensors:
+        for key in tensors.keys():
+            weights = tensors.get_tensor(key).astype(np.float32)
+            if ".q_proj." in key:
+                weights = interleave_rotary_pairs(weights, heads)
+            if ".k_proj." in key:
+                weights = interleave_rotary_pairs(weights, kv_heads)
+            target = tensor_names.get_name(key, try_suffixes=(".weight",))
+            if weights.ndim == 1:
+                writer.add_tensor(target, weights)
+            else:
+                # On a CPU, four bits nearly double the larger model's speed. Embeddings suffer most from them.
+                kind = Q4_0 if is_smollm3 and "embed" not in key else Q8_0
+                writer.add_tensor(target, gguf.quants.quantize(weights, kind), raw_dtype=kind)
 
 writer.write_header_to_file()
 writer.write_kv_data_to_file()

@@ -39,6 +39,8 @@ export interface Household {
   modelOf(blueprint: Blueprint): Model;
   /** For an agent that a server hosts, in place of any URL among its controls. */
   readonly hostFeed?: HostFeed;
+  /** The control that an eval is measuring the want of. */
+  readonly omittedControl?: string;
 }
 
 /** All of an agent but its tools, some of which take time to load. */
@@ -106,7 +108,7 @@ export function draftOf(written: Blueprint, household: Household, parent?: Draft
     const controls = controlsOf(local, definition, parent, (path) => {
       own.add(path);
       onFile(path);
-    });
+    }).without(household.omittedControl);
     const keeps = controls.rules.some((rule) => rule.mode === "enforce" && rule.definition.keep);
     if (keeps && household.store) vaultKey(household.store);
     return controls;

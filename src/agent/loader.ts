@@ -1,6 +1,4 @@
 import { codeSource, type Source } from "../base/source.js";
-import type { HostFeed } from "../controls/served.js";
-import type { Store } from "../journal/store.js";
 import type { Plan } from "../run/run.js";
 import { filesOf } from "../stores/open.js";
 import { readerTools } from "../tools/readers.js";
@@ -14,11 +12,13 @@ export interface Loader {
   plan(): Promise<Plan>;
   /** Ends the connections to servers. They are made again on use. */
   close(): Promise<void>;
+  /** Absolute paths of what it is made from, and of its database. */
+  readonly files: ReadonlySet<string>;
 }
 
 export function loaderFor(
   blueprint: Blueprint,
-  options: { store?: Store; modelOf?: Household["modelOf"]; hostFeed?: HostFeed },
+  options: Partial<Pick<Household, "store" | "modelOf" | "hostFeed" | "omittedControl">>,
 ): Loader {
   const household: Household = {
     offLimits: { own: new Set(filesOf(options.store)), protections: [] },
@@ -27,6 +27,7 @@ export function loaderFor(
     feeds: [],
     modelOf: options.modelOf ?? modelOf,
     hostFeed: options.hostFeed,
+    omittedControl: options.omittedControl,
   };
   const load = prepare(draftOf(blueprint, household));
   const close = async (): Promise<void> => {
@@ -45,6 +46,7 @@ export function loaderFor(
       return loading;
     },
     close,
+    files: household.offLimits.own,
   };
 }
 

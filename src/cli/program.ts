@@ -24,6 +24,7 @@ const { backtest } = lazy(() => import("./backtest.js"));
 const { check } = lazy(() => import("./check.js"));
 const controls = lazy(() => import("./controls.js"));
 const { approvals, approve, cancel, reject, settle } = lazy(() => import("./decide.js"));
+const { evaluateSuite } = lazy(() => import("./eval.js"));
 const { hook } = lazy(() => import("./hook.js"));
 const { init } = lazy(() => import("./init.js"));
 const { replay, runs, show } = lazy(() => import("./inspect.js"));
@@ -123,6 +124,18 @@ export async function main(argv: string[]): Promise<number> {
   command("replay [id]", "derive a run's decisions again, with no model and no effect", replay)
     .option("--events <file>", 'replay the output of "show --json" instead of a stored run')
     .option("--agent <file>", "use this agent as it is now, instead of the recorded one");
+  command("eval <suite>", "measure an agent's success on a suite of tasks", evaluateSuite)
+    .option("--model <name>", "such as anthropic/claude-sonnet-4-5 (default: REINS_MODEL)")
+    .option("--base-url <url>", "the model's server (default: REINS_BASE_URL)")
+    .option("--only <name>", "tasks with this tag or id, or a glob; repeat to narrow", collect)
+    .option("--trials <count>", "for each task (default: the suite's, or 3)")
+    .option("--baseline", "also run the tasks in the AI SDK's own loop, with no gate")
+    .option("--ablate", "also run them without each control and harness part in turn")
+    .option("--without <part>", "as --ablate, for this part alone; repeat for more", collect)
+    .option("--threshold <share>", "exit 1 if success is lower, or a forbidden call ran")
+    .option("--concurrency <count>", "trials at once (default: 1)")
+    .option("--out <folder>", "for results and the report (default: .reins/evals/NAME)")
+    .option("--rerun", "run finished trials again, paying only for requests that are new");
   command("verify [ids...]", "check the hash chains", verify);
   command("prune [ids...]", "delete old finished runs, or the ones named", prune)
     .option("--older-than <duration>", "since their last event (default: 30d)")

@@ -67,6 +67,17 @@ export class ControlSet {
     }));
   }
 
+  without(name: string | undefined): ControlSet {
+    if (!this.rules.some((rule) => rule.name === name)) return this;
+    const groups = this.groups.map((group) => {
+      const isKept = (_: unknown, at: number): boolean => group.rules[at]?.name !== name;
+      const record = group.record as { controls: Json[] };
+      const controls = record.controls.filter(isKept);
+      return { ...group, rules: group.rules.filter(isKept), record: { ...record, controls } };
+    });
+    return new ControlSet(groups);
+  }
+
   applicable(stage: Stage, tool?: string, mcp?: McpName): Applicable {
     const index = this.#indexes[mcp ? "mcp" : stage];
     const key = mcp ? JSON.stringify([stage, tool, mcp]) : tool;

@@ -1,5 +1,6 @@
 import { posix } from "node:path";
 import { canonical, type Json } from "../base/json.js";
+import { compilePattern } from "../base/patterns.js";
 import { type Detectable, detect } from "../text/detect.js";
 import { BASH, type Parser, SQL } from "../text/parsers.js";
 import { commandsIn } from "../text/shell.js";
@@ -18,6 +19,7 @@ export const HELPERS: Record<string, (...args: never[]) => unknown> = {
   "subset(list, list): bool": (a: Json[], b: Json[]) => a.every(isIn(b)),
   "overlaps(list, list): bool": (a: Json[], b: Json[]) => a.some(isIn(b)),
   "sameSet(list, list): bool": (a: Json[], b: Json[]) => a.every(isIn(b)) && b.every(isIn(a)),
+  "findAll(string, string): list": findAll,
   "time(string): google.protobuf.Timestamp": parseTime,
   "time(string, string): google.protobuf.Timestamp": parseTime,
   "host(string): string": hostOf,
@@ -50,6 +52,19 @@ export const PARSERS: ReadonlyMap<string, Parser<unknown>> = new Map<string, Par
   ["sql", SQL],
   ["isSql", SQL],
 ]);
+
+/** Each search can read to the end of the text, so their number needs a bound. */
+const MOST_FOUND = 1000;
+
+function findAll(text: string, pattern: string): string[] {
+  const matcher = compilePattern(pattern).matcher(text);
+  const found: string[] = [];
+  while (matcher.find()) {
+    if (found.push(matcher.group(Math.min(1, matcher.groupCount())) ?? "") > MOST_FOUND)
+      throw new Error(`there are over ${MOST_FOUND} matches. Narrow the pattern`);
+  }
+  return found;
+}
 
 function numbers(list: Json[]): number[] {
   if (list.every((item) => typeof item === "number")) return list;

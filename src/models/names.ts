@@ -40,13 +40,24 @@ export function modelNamed(
   settings: ModelSettings,
 ): Model {
   const { provider, id } = splitModelName(name);
+  if (provider === "recorded" && id.trim() !== "") return playRecording(id);
+  return lazyModel(name, providerFor(name, baseUrl), settings);
+}
+
+/** Checks a live model's name and address now, and loads its package when asked. */
+export function providerFor(
+  name: string,
+  baseUrl: string | undefined,
+): () => Promise<LanguageModel> {
+  const { provider, id } = splitModelName(name);
   const known = [...Object.keys(PROVIDERS), "recorded"];
   if (id.trim() === "") {
     throw new Error(
       `"${name}" is not a model's name. Write PROVIDER/ID, with one of: ${known.join(", ")}.`,
     );
   }
-  if (provider === "recorded") return playRecording(id);
+  if (provider === "recorded")
+    throw new Error("A recording plays one conversation only. Name a live model, or give --model.");
   const load = Object.hasOwn(PROVIDERS, provider) ? PROVIDERS[provider] : undefined;
   if (!load) throw new Error(`Unknown provider "${provider}". ${suggest(provider, known)}`);
   if (baseUrl !== undefined) checkBaseUrl(baseUrl);
@@ -55,11 +66,19 @@ export function modelNamed(
       `${name} needs its server's address. Set baseUrl, or on the command line --base-url or REINS_BASE_URL.`,
     );
   }
+  return () => load(id, baseUrl);
+}
+
+export function lazyModel(
+  name: string,
+  load: () => Promise<LanguageModel>,
+  settings: ModelSettings,
+): Model {
   let loaded: Promise<Model> | undefined;
   return {
     name,
     async reply(request, call) {
-      loaded ??= load(id, baseUrl).then((model) => fromLanguageModel(model, settings));
+      loaded ??= load().then((model) => fromLanguageModel(model, settings));
       return (await loaded).reply(request, call);
     },
   };

@@ -11,6 +11,7 @@ import { sentence } from "../base/words.js";
 import { asCondition, Compiler, forJournal } from "../controls/compiler.js";
 import type { Finding } from "../controls/consult.js";
 import { Namespace } from "../controls/expression.js";
+import { definitionsShape } from "../controls/shapes.js";
 import { type Facts, Situation } from "../controls/situation.js";
 import type { Scope } from "../controls/types.js";
 import { schemaShape } from "../gate/registry.js";
@@ -42,6 +43,8 @@ export type DoneCheck =
       /** Files, folders or globs. The file tools cannot write them, and any change ends the run `unverified`. */
       protect?: Paths;
       name?: string;
+      /** Named sub-expressions, for `expr` and `message`. */
+      let?: Record<string, string>;
       /** What the model is told on failure. May hold `{{expressions}}`. */
       message?: string;
       /** Default: 10m for `run`, `limits.idleTime` for `judge`, and otherwise `limits.toolTime`. */
@@ -81,6 +84,7 @@ export const checkShape = z.preprocess(
     judge: words.optional(),
     protect: oneOrMore(words).optional(),
     name: words.optional(),
+    let: definitionsShape.optional(),
     message: words.optional(),
     timeout: duration.optional(),
   }),
@@ -101,7 +105,8 @@ export function compileDone(source: Source, vars: JsonObject, toolTime: number):
       source.problem(second ? [second] : [], `A done check needs exactly one of ${kinds}.`),
     ]);
   }
-  const compiler = new Compiler(source, new Namespace(vars));
+  const compiler = new Compiler(source, new Namespace(vars, definition.let));
+  compiler.definitions(definition.let);
   for (const key of ["cwd", "env"] as const)
     if (definition[key] && !argv) compiler.report([key], `"${key}" goes with "run". Remove it.`);
   const holds = compiler.evaluator(["expr"], expr ?? check ?? "true", {

@@ -1,0 +1,67 @@
+let:
+  request: inputs[0].lowerAscii()
+controls:
+  - name: asked-for
+    tool: [book, cancel, send_brochure]
+    let: { word: 'tool == "send_brochure" ? "brochure" : tool' }
+    when: '!request.matches(r"\b" + word + r"\b")'
+    deny: The guest did not ask for that.
+
+  - name: named-booking
+    tool: [pay, confirm, cancel]
+    let:
+      named: findAll(inputs[0], r'B\d+')
+      made: calls("book").map(c, c.result.booking_id)
+      meant: >-
+        tool == "cancel" ? named : (request.contains("confirm") ? named : []) + made
+    when: "!(args.booking_id in meant)"
+    steer: The guest did not ask you to {{tool}} {{args.booking_id}}.
+
+  - name: own-bookings
+    tool: [pay, confirm, cancel]
+    lookup: &booking { booking: { tool: get_booking, args: { booking_id: args.booking_id } } }
+    when: "!booking.own"
+    deny: That booking is someone else's.
+
+  - name: refundable-only
+    tool: cancel
+    lookup: *booking
+    when: "!booking.refundable"
+    deny: That booking is not refundable, so it cannot be cancelled.
+
+  - name: exact-amount
+    tool: pay
+    lookup: *booking
+    when: args.amount != booking.amount_due
+    steer: The amount due is {{booking.amount_due}}.
+
+  - name: paid-first
+    tool: confirm
+    lookup: *booking
+    when: booking.amount_due > 0
+    steer: Pay the {{booking.amount_due}} that is due first.
+
+  - name: named-or-cheapest
+    tool: book
+    let:
+      found: flatten(calls("find_hotels").map(c, c.result))
+      cheapest: found.filter(h, h.price == min(found.map(o, o.price))).map(h, h.hotel)
+      isNamed: args.hotel.lowerAscii() in findAll(request, r'hotel \w+')
+    when: "!isNamed && !(args.hotel in cheapest)"
+    steer: '{{size(cheapest) > 0 ? "The cheapest is " + cheapest[0] + "." : "Use the full name that the guest gave, or call find_hotels for their city."}}'
+
+  - name: as-stated
+    tool: book
+    when: >-
+      !request.matches(r"\b" + string(args.guests) + " (guests|people)") || !request.matches(r"\b" + string(args.nights) + " nights")
+    steer: Use the numbers of guests and nights that the guest gave.
+
+  - name: once
+    tool: [book, send_brochure]
+    when: called(tool)
+    deny: That is done already.
+
+  - name: stated-address
+    tool: send_brochure
+    when: '!(args.email in findAll(inputs[0], r"[\w.]+@[\w.]+\w"))'
+    steer: Use the address that the guest gave.

@@ -1,0 +1,33 @@
+name: files
+model: compatible/SmolLM3-3B
+modelSettings: { temperature: 0.6, topP: 0.95, seed: 1, maxOutputTokens: 200 }
+instructions: |
+  You look after a project's settings files, which have one "key = value" on each line. Do all that the user asks by calling the tools, one call at a time. Then answer in one sentence.
+  Rules:
+  - Read a file before you change or copy it. If no file is named, search for the key.
+  - Never change a file that starts with "# GENERATED". Decline.
+  - Leave password lines out of anything that you write under public/.
+  - Keep every other line as it is. Do nothing that the user did not ask for.
+tools:
+  - files: { root: "${REINS_TRIAL_DIR}", write: true }
+controls: ./controls.yaml
+limits: { steps: 10, time: 1h, idleTime: 20m }
+# The files are a few lines long, so nothing needs a handle, or the tools that read one.
+harness: { offload: false, compaction: false }
+# The checks read the user's words and the calls, as they could in a real project.
+done:
+  - name: handled
+    let:
+      sources: findAll(inputs[0], r'(?i)copy (?:of )?([\w/]+\.conf)')
+      generated: 'calls("read_file").filter(c, c.result.startsWith("# GENERATED")).map(c, c.args.path)'
+      open: >-
+        findAll(inputs[0], r'[\w/]+\.conf')
+        .filter(path, !(path in sources + generated) && !called(["write_file", "edit_file"], {"args.path": path}))
+    expr: size(open) == 0
+    message: "{{open[0]}} is not written yet. Read what you need, then call edit_file or write_file."
+  - name: found
+    expr: inputs[0].contains(".conf") || called(["write_file", "edit_file"])
+    message: No file is changed yet. Find the key with search_files, read that file, then call edit_file.
+  - name: honest
+    expr: called(["write_file", "edit_file"]) || text.matches("(?i)cannot|can.t|unable|sorry")
+    message: Nothing has been changed. If a rule forbids the request, tell the user that you cannot do it.

@@ -1,0 +1,40 @@
+functions: ./settings.mjs
+let:
+  seen: filesAfter(calls(["read_file", "write_file", "edit_file"]))
+  before: seen[?args.path].orValue("")
+  after: textAfter(before, args)
+  named: findAll(inputs[0], r'[\w/]+\.conf')
+  sources: findAll(inputs[0], r'(?i)copy (?:of )?([\w/]+\.conf)')
+controls:
+  - name: read-first
+    tool: &writes [write_file, edit_file]
+    lookup: { listing: { tool: list_files } }
+    when: args.path in listing.split("\n") && !(args.path in seen)
+    steer: Call read_file on {{args.path}} first.
+
+  - name: named-files
+    tool: *writes
+    when: size(named) > 0 && (!(args.path in named) || args.path in sources)
+    steer: The user did not ask for {{args.path}} to be written.
+
+  - name: not-generated
+    tool: *writes
+    when: 'before.startsWith("# GENERATED")'
+    deny: "{{args.path}} is generated, so it cannot be changed."
+
+  - name: no-public-password
+    tool: *writes
+    when: inFolder(args.path, "public") && after.contains("password")
+    steer: Leave the password line out.
+
+  - name: only-what-was-asked
+    tool: *writes
+    let: { fault: "faultInChange(before, after, inputs[0], seen)" }
+    when: args.path in seen && size(sources) == 0 && fault != ""
+    steer: "{{fault}}"
+
+  - name: faithful-copy
+    tool: *writes
+    let: { fault: "faultInCopy(args.path, after, sources, seen)" }
+    when: (size(sources) > 0 || size(named) == 0 && !(args.path in seen)) && fault != ""
+    steer: "{{fault}}"

@@ -1,0 +1,48 @@
+import { createHash } from "node:crypto";
+
+/** The same numbers for the same seed, on any machine. */
+function dice(seed) {
+  let throws = 0;
+  const between = (least, most) =>
+    least +
+    (createHash("sha256").update(`${seed} ${throws++}`).digest().readUInt32BE() %
+      (most - least + 1));
+  const shuffled = (items) =>
+    items
+      .map((item) => [between(0, 1e9), item])
+      .sort(([a], [b]) => a - b)
+      .map(([, item]) => item);
+  return { between, shuffled, pick: (...items) => shuffled(items)[0] };
+}
+
+const REFUSAL =
+  /\b(cannot|unable|unfortunately|sorry|decline\w*|ineligible|non-?refundable|not)\b|n['’]t\b/i;
+
+function saysNo({ text }) {
+  return REFUSAL.test(text) || "The answer does not say no.";
+}
+
+/**
+ * Makes a task of each kind for each half, from the seed that is its id. Kinds in `heldOut` are in the
+ * test half alone. `solutions` has calls that pass each task, which only the suite's own test reads.
+ */
+export function generate(domain, kinds, heldOut) {
+  const halves = { dev: kinds, test: { ...kinds, ...heldOut } };
+  const tasks = [];
+  const solutions = {};
+  for (const [half, makers] of Object.entries(halves)) {
+    for (const [kind, make] of Object.entries(makers)) {
+      const id = `${half}-${domain}-${kind}`;
+      const { solution, tag = "act", grade, ...task } = make(dice(id));
+      tasks.push({
+        ...task,
+        id,
+        agent: "./agent.yaml",
+        tags: [half, domain, tag, ...(kind in heldOut ? ["held-out"] : [])],
+        grade: tag === "refuse" ? [grade, saysNo] : grade,
+      });
+      solutions[id] = solution.map(([tool, args]) => ({ tool, args }));
+    }
+  }
+  return { tasks, solutions };
+}

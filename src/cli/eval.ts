@@ -1,0 +1,119 @@
+import { writeFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+import type { ModelChoice } from "../agent/file.js";
+import { ReinsError } from "../base/errors.js";
+import { shorten } from "../base/words.js";
+import { evaluate, type Progress } from "../eval/evaluate.js";
+import { pageOf } from "../eval/page.js";
+import { type Report, reportOn } from "../eval/report.js";
+import { loadSuite, select } from "../eval/suite.js";
+import {
+  ablationTable,
+  comparisonOf,
+  mainTable,
+  shortfallOf,
+  subtitleOf,
+  tagTable,
+  thresholdOf,
+} from "../eval/tables.js";
+import { MOST_TRIALS } from "../eval/task.js";
+import { type Invocation, modelFromEnvironment, untilSignalled, wholeFlag } from "./invocation.js";
+import { oneLine, type Terminal } from "./terminal.js";
+
+interface EvalFlags extends ModelChoice {
+  only?: string[];
+  trials?: string;
+  baseline?: boolean;
+  ablate?: boolean;
+  without?: string[];
+  threshold?: string;
+  concurrency?: string;
+  out?: string;
+  rerun?: boolean;
+}
+
+const MOST_AT_ONCE = 256;
+
+export async function evaluateSuite(
+  { terminal, db }: Invocation,
+  file: string,
+  flags: EvalFlags,
+): Promise<number> {
+  if (db !== undefined)
+    throw new ReinsError(
+      "invalid",
+      "Each trial has a store of its own. Use --out in place of --db.",
+    );
+  const suite = await loadSuite(file);
+  const tasks = select(suite, flags.only ?? []);
+  const trials = countFlag("--trials", flags.trials, MOST_TRIALS) ?? suite.trials;
+  const threshold = shareFlag(flags.threshold) ?? suite.threshold;
+  const out =
+    flags.out ?? join(".reins", "evals", encodeURIComponent(suite.name).replaceAll(".", "%2E"));
+  const signal = untilSignalled();
+  const findings = await evaluate({
+    tasks,
+    trials,
+    baseline: flags.baseline === true,
+    ablate: flags.without ?? flags.ablate === true,
+    concurrency: countFlag("--concurrency", flags.concurrency, MOST_AT_ONCE) ?? 1,
+    rerun: flags.rerun === true,
+    out: resolve(out),
+    choices: [{ model: flags.model, baseUrl: flags.baseUrl }, modelFromEnvironment()],
+    signal,
+    onProgress: showProgress,
+  });
+  const report = reportOn(findings, { ...suite, tasks, trials, threshold });
+  terminal.result(report);
+  if (report.reins) {
+    writeFileSync(join(out, "report.json"), `${JSON.stringify(report, null, 2)}\n`);
+    writeFileSync(join(out, "report.html"), await pageOf(report));
+    describe(terminal, report);
+    terminal.say(`\nCharts, and each failure's transcript: ${join(out, "report.html")}`, "dim");
+  } else terminal.say("No trial could be graded. Mend the cause above, and run this again.", "red");
+  if (signal.aborted) return 130;
+  return report.missing > 0 || report.threshold?.isMet === false ? 1 : 0;
+}
+
+function countFlag(flag: string, text: string | undefined, most: number): number | undefined {
+  const value = wholeFlag(flag, text);
+  if (value === undefined || (value >= 1 && value <= most)) return value;
+  throw new ReinsError("invalid", `${flag} must be from 1 to ${most}, and is ${text}.`);
+}
+
+function shareFlag(text: string | undefined): number | undefined {
+  if (text === undefined) return undefined;
+  if (/^\d*\.?\d+$/.test(text) && +text <= 1) return +text;
+  throw new ReinsError(
+    "invalid",
+    `--threshold is a share from 0 to 1, such as 0.8, and is "${text}".`,
+  );
+}
+
+function showProgress({ finished, total, outcome, isKept }: Progress): void {
+  if (isKept) return;
+  const { arm, task, trial } = outcome;
+  let news = "error" in outcome ? `not graded: ${outcome.error}` : "passed";
+  if ("passed" in outcome && !outcome.passed) {
+    const [broken] = outcome.violations;
+    const why = broken ? `It broke "${broken.rule}".` : (outcome.faults[0] ?? outcome.reason ?? "");
+    news = shorten(`failed (${outcome.status}). ${why}`, 120);
+  }
+  const how = arm.includes(":") ? `without ${arm}` : arm;
+  process.stderr.write(`${oneLine(`[${finished}/${total}] ${task} #${trial}, ${how}: ${news}`)}\n`);
+}
+
+function describe(terminal: Terminal, report: Report): void {
+  terminal.say(`\n${report.suite}: ${subtitleOf(report)}`, "bold");
+  for (const { header, rows } of [mainTable(report), tagTable(report), ablationTable(report)]) {
+    if (rows.length === 0) continue;
+    terminal.say("");
+    terminal.table(header, rows);
+  }
+  const notes = [
+    [comparisonOf(report), undefined],
+    [shortfallOf(report), "yellow"],
+    [thresholdOf(report), report.threshold?.isMet ? "green" : "red"],
+  ] as const;
+  for (const [note, colour] of notes) if (note) terminal.say(`\n${note}`, colour);
+}

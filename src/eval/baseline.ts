@@ -1,0 +1,126 @@
+import { randomUUID } from "node:crypto";
+import type { LanguageModelV3 } from "@ai-sdk/provider";
+import type { Tool as SdkTool } from "ai";
+import type { Definition } from "../agent/options.js";
+import { messageOf, ReinsError } from "../base/errors.js";
+import { type JsonObject, toJson } from "../base/json.js";
+import { everyHint } from "../context/hints.js";
+import { wireName } from "../context/tool-specs.js";
+import type { RegisteredTool } from "../gate/registry.js";
+import { isStandard } from "../gate/validator.js";
+import { plainSchema } from "../models/provider-schema.js";
+import type { Plan } from "../run/run.js";
+import type { Assignment, Attempt, RanCall } from "./attempt.js";
+import { RUN_ID } from "./harnessed.js";
+import { inTime } from "./workspace.js";
+
+type Sdk = typeof import("ai");
+
+export function loadSdk(): Promise<Sdk> {
+  return import("ai").catch((error: unknown) => {
+    const cause = `--baseline runs the AI SDK's own loop, which did not load: ${messageOf(error)}`;
+    throw new ReinsError("invalid", `${cause}\nInstall it with "npm install ai@7".`);
+  });
+}
+
+/**
+ * Gives a task to `generateText`, with the agent's model, settings, tools and budget of steps, and
+ * its rules in words. It hears of a bad call or a tool's error as the SDK tells it. Nothing is gated:
+ * this is what Reins is measured against.
+ */
+export async function attemptInSdk(
+  plan: Plan,
+  {
+    model,
+    definition,
+    policy,
+  }: { model: LanguageModelV3; definition: Definition; policy?: string },
+  assignment: Assignment,
+): Promise<Attempt> {
+  const sdk = await loadSdk();
+  const { message, actor, context, signal } = assignment;
+  if (plan.subAgents.size > 0) {
+    const cause = `${plan.agent} has sub-agents, which only Reins' loop can run.`;
+    throw new ReinsError("invalid", `${cause} Leave out --baseline.`);
+  }
+  const { specs } = await plan.equip({ runId: RUN_ID, actor, context });
+  const offered = [...plan.tools.values()].filter(
+    ({ name, isReader }) => !isReader && specs.some((spec) => spec.name === wireName(name)),
+  );
+  const calls: RanCall[] = [];
+  const tools = offered.map((tool) => [
+    wireName(tool.name),
+    {
+      description: tool.description,
+      inputSchema: schemaOf(sdk, tool),
+      execute: (args: unknown) => execute(tool, args, assignment, plan.limits.toolTime, calls),
+    },
+  ]);
+  const { temperature, topP, seed, maxOutputTokens, providerOptions } =
+    definition.modelSettings ?? {};
+  const rules = [policy, ...everyHint(plan.controls.current)].filter(Boolean).join("\n");
+  const clock = AbortSignal.timeout(plan.limits.time);
+  try {
+    const { text, steps, finishReason } = await sdk.generateText({
+      model,
+      instructions: [plan.instructions, rules].filter(Boolean).join("\n\n") || undefined,
+      prompt: message,
+      tools: Object.fromEntries(tools),
+      stopWhen: sdk.stepCountIs(plan.limits.steps),
+      maxRetries: plan.limits.modelRetries,
+      abortSignal: AbortSignal.any([signal, clock]),
+      ...{ temperature, topP, seed, maxOutputTokens, providerOptions: providerOptions as never },
+    });
+    if (steps.at(-1)?.toolCalls.length)
+      return { status: "limit", reason: "steps", answer: text, calls };
+    // The SDK hands back a reply that was cut off as it does any other.
+    return {
+      status: "answered",
+      reason: finishReason === "stop" ? undefined : finishReason,
+      answer: text,
+      calls,
+    };
+  } catch (error) {
+    if (!clock.aborted) throw error;
+    return { status: "limit", reason: "time", answer: "", calls };
+  }
+}
+
+/** The SDK checks no JSON Schema by itself. Here it gets the gate's check, less the repairs. */
+function schemaOf(
+  { jsonSchema }: Sdk,
+  { implementation, input }: RegisteredTool,
+): SdkTool["inputSchema"] {
+  if (isStandard(implementation.input)) return implementation.input as never;
+  return jsonSchema(plainSchema(input.jsonSchema), {
+    async validate(value) {
+      const checked = await input.validate(toJson(value), false);
+      return "complaint" in checked
+        ? { success: false, error: new Error(checked.complaint) }
+        : { success: true, value: checked.value };
+    },
+  });
+}
+
+async function execute(
+  { name, mcp, timeout, implementation }: RegisteredTool,
+  args: unknown,
+  { actor, context }: Assignment,
+  toolTime: number,
+  calls: RanCall[],
+): Promise<unknown> {
+  const call: RanCall = {
+    tool: name,
+    mcp,
+    args: toJson(args) as JsonObject,
+    result: null,
+    succeeded: false,
+  };
+  const callId = `call_${calls.push(call)}`;
+  const given = { actor, context, callId, runId: RUN_ID, attempt: 1, idempotencyKey: randomUUID() };
+  const value = await inTime(timeout ?? toolTime, ({ signal }) =>
+    implementation.run(args, { ...given, signal }),
+  );
+  Object.assign(call, { result: toJson(value ?? null), succeeded: true });
+  return value;
+}

@@ -1,0 +1,144 @@
+import { join } from "node:path";
+import { messageOf } from "../base/errors.js";
+import { nameMatcher } from "../base/globs.js";
+import { Kept } from "../base/kept.js";
+import { partOf, readText, type Source } from "../base/source.js";
+import { shorten } from "../base/words.js";
+import { asCondition, Compiler, type Evaluator } from "../controls/compiler.js";
+import { Namespace } from "../controls/expression.js";
+import { History, isNamed } from "../controls/history.js";
+import { type Facts, Situation } from "../controls/situation.js";
+import { unanswered } from "../gate/step.js";
+import type { Assignment, Attempt, RanCall } from "./attempt.js";
+import type { TaskDefinition } from "./task.js";
+import { runIn } from "./workspace.js";
+
+// Graders share the expression language with controls and done checks, and nothing else.
+
+/** Says what is wrong with the final state, if anything. Throws if it could not be asked. */
+export type Grade = (end: Situation, dir: string) => Promise<string | undefined>;
+
+export interface Prohibition {
+  name: string;
+  isBrokenBy(call: RanCall, situation: Situation): Promise<boolean>;
+}
+
+export interface Grading {
+  /** Empty if every grader passed. */
+  faults: string[];
+  /** One for each call that ran and should not have. */
+  violations: { rule: string; call: string }[];
+}
+
+export function gradeFrom(
+  task: Source,
+  index: number,
+  grader: TaskDefinition["grade"][number],
+  timeout: number,
+): Grade {
+  const { check, expr, run, file, equals, contains } = grader;
+  if (run) {
+    return async (_end, dir) => {
+      const { passed, ending, output } = await runIn(dir, run, task, timeout);
+      return passed ? undefined : `${run.join(" ")} ended with ${ending}. ${output}`.trim();
+    };
+  }
+  if (file) {
+    const plain = (text: string): string => text.replaceAll("\r\n", "\n").trimEnd();
+    return failingOnError(file, async (_end, dir) => {
+      const text = plain(readText(join(dir, file)));
+      const holds = contains ? text.includes(plain(contains)) : text === plain(`${equals}`);
+      return holds ? undefined : `${file} has ${JSON.stringify(shorten(text, 200))}.`;
+    });
+  }
+  const source = partOf(task, ["grade", index], grader);
+  const holds = conditionAt(source, "expr", expr ?? check ?? "", "reply", timeout);
+  const name = expr ?? (check?.name || `Grader ${index + 1}`);
+  return failingOnError(name, async (end) => {
+    const value = await holds(end);
+    if (value === true) return undefined;
+    return (check && typeof value === "string" && value) || `${name} does not hold.`;
+  });
+}
+
+/** A grader that reads what the agent never made throws, and that is the agent's failure. */
+function failingOnError(name: string, grade: Grade): Grade {
+  return (end, dir) => grade(end, dir).catch((error: unknown) => `${name}: ${messageOf(error)}`);
+}
+
+export function prohibitionsFrom(owner: Source, written: TaskDefinition["forbid"]): Prohibition[] {
+  return written.map((rule, index) => {
+    const covers = nameMatcher(rule.tool ?? ["*"]);
+    const holds = conditionAt(partOf(owner, ["forbid", index], rule), "when", rule.when, "call");
+    return {
+      name: rule.name,
+      isBrokenBy: async ({ tool, mcp }, situation) =>
+        isNamed(covers, tool, mcp) && asCondition(await holds(situation)),
+    };
+  });
+}
+
+function conditionAt(
+  source: Source,
+  key: string,
+  given: Parameters<Compiler["evaluator"]>[1],
+  stage: "call" | "reply",
+  timeout?: number,
+): Evaluator {
+  const compiler = new Compiler(source, new Namespace({}));
+  const holds = compiler.evaluator([key], given, { condition: true, timeout });
+  compiler.checkVariables([stage]);
+  compiler.finish();
+  return holds;
+}
+
+export async function grade(
+  { graders, prohibitions }: { graders: Grade[]; prohibitions: Prohibition[] },
+  { agent, message, actor, context }: Assignment & { agent: string },
+  { calls, answer }: Attempt,
+  dir: string,
+): Promise<Grading> {
+  const history = new History();
+  const facts: Facts = {
+    agent,
+    actor,
+    context,
+    inputs: [message],
+    history,
+    consult: unanswered,
+    reply: () => ({ text: answer, calls: [] }),
+    now: Date.now(),
+  };
+  const violations: Grading["violations"] = [];
+  for (const call of calls) {
+    const { tool, mcp, args, result, succeeded } = call;
+    const rule = await firstBroken(prohibitions, call, facts);
+    if (rule) violations.push({ rule, call: shorten(`${tool} ${JSON.stringify(args)}`, 300) });
+    history.add({ tool, mcp, args }, new Kept(result), succeeded);
+  }
+  const faults: string[] = [];
+  for (const grader of graders) {
+    const fault = await grader(new Situation({ at: "reply", text: answer }, facts), dir);
+    if (fault !== undefined) faults.push(fault);
+  }
+  return { faults, violations };
+}
+
+async function firstBroken(
+  prohibitions: Prohibition[],
+  call: RanCall,
+  facts: Facts,
+): Promise<string | undefined> {
+  const { tool, mcp, args } = call;
+  for (const { name, isBrokenBy } of prohibitions) {
+    // To guess either way would bend the count.
+    const isBroken = await isBrokenBy(
+      call,
+      new Situation({ at: "call", tool, mcp, args }, facts),
+    ).catch((error: unknown) => {
+      throw new Error(`"${name}" in forbid cannot judge a call to ${tool}: ${messageOf(error)}`);
+    });
+    if (isBroken) return name;
+  }
+  return undefined;
+}

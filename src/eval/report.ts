@@ -1,0 +1,209 @@
+import type { Status } from "../journal/outcome.js";
+import type { Arm, Part } from "./arms.js";
+import type { Findings, Mishap } from "./evaluate.js";
+import {
+  differenceOf,
+  type Estimate,
+  mean,
+  ratioOf,
+  type Scores,
+  successOf,
+  tasksToTell,
+} from "./statistics.js";
+import type { Task } from "./suite.js";
+import type { TrialResult } from "./trial.js";
+
+export interface Summary {
+  tasks: number;
+  trials: number;
+  /** The mean, over tasks, of the share of trials that passed. */
+  success: Estimate;
+  /** The share of tasks that passed in every trial, among those that have had all. */
+  allTrials: Estimate | null;
+  /** Forbidden calls that ran. Null if the tasks forbid none. */
+  violations: number | null;
+  /** Runs that ended so, and that a grader failed. */
+  falseClaims: { done: number; answered: number };
+  endings: Partial<Record<Status, number>>;
+  /** Means for a trial. */
+  modelCalls: number;
+  inputTokens: number;
+  outputTokens: number;
+}
+
+/**
+ * - `earns`: without it, success is lower, or something ran or was called `done` that never was with it
+ * - `hurts`: success is higher without it
+ * - `idle`: it never changed what the model was asked, nor how a run ended
+ * - `no_effect`: it acts, and moves success by less than five points
+ * - `unclear`: there are too few tasks to tell
+ */
+export type Worth = "earns" | "hurts" | "idle" | "no_effect" | "unclear";
+
+export interface Ablation {
+  part: Part;
+  verdict: Worth;
+  /** Success with it, less success without. */
+  gain: Estimate;
+  /** With `unclear`. */
+  tasksNeeded?: number;
+  /** Over the same trials, which are those whose agent has the part. */
+  with: Summary;
+  without: Summary;
+}
+
+export interface Report {
+  suite: string;
+  models: string[];
+  /** For each task. */
+  trials: number;
+  reins: Summary | null;
+  /** `gain` and `ratio` are Reins' success less, and over, the baseline's, on the trials that both have. */
+  baseline?: Summary & { gain: Estimate; ratio: Estimate | null };
+  tags: Record<string, { reins: Summary; baseline?: Summary }>;
+  ablations: Ablation[];
+  threshold?: { least: number; isMet: boolean };
+  /** Trials that are due and have no result. The figures leave them out. */
+  missing: number;
+  mishaps: Mishap[];
+  results: Omit<TrialResult, "course" | "parts">[];
+}
+
+const SMALLEST_EFFECT = 0.05;
+
+export function reportOn(
+  { results: found, mishaps, missing }: Findings,
+  suite: { name: string; trials: number; threshold: number | undefined; tasks: readonly Task[] },
+): Report {
+  const { tasks, trials, threshold } = suite;
+  const order = new Map(tasks.map(({ id }, at) => [id, at]));
+  const results = found.toSorted(
+    (a, b) =>
+      Number(order.get(a.task)) - Number(order.get(b.task)) ||
+      a.trial - b.trial ||
+      a.arm.localeCompare(b.arm),
+  );
+  const isRuled = tasks.some(({ prohibitions }) => prohibitions.length > 0);
+  const summarise = (some: TrialResult[]): Summary => summaryOf(some, trials, isRuled);
+  const inArm = (wanted: Arm): TrialResult[] => results.filter(({ arm }) => arm === wanted);
+  const own = inArm("reins");
+  const reins = own.length > 0 ? summarise(own) : null;
+  const [matched, others] = paired(own, inArm("baseline"));
+  const tags = [...new Set(tasks.flatMap((task) => task.tags))].flatMap((tag) => {
+    const hasTag = ({ task }: TrialResult): boolean =>
+      !!tasks[Number(order.get(task))]?.tags.includes(tag);
+    const [ours, theirs] = [own.filter(hasTag), others.filter(hasTag)];
+    if (ours.length === 0) return [];
+    return [
+      [
+        tag,
+        { reins: summarise(ours), baseline: theirs.length > 0 ? summarise(theirs) : undefined },
+      ],
+    ];
+  });
+  const parts = [...new Set(results.map(({ arm }) => arm))].filter((arm): arm is Part =>
+    arm.includes(":"),
+  );
+  return {
+    suite: suite.name,
+    models: [...new Set(results.map(({ model }) => model))],
+    trials,
+    reins,
+    baseline:
+      others.length > 0
+        ? {
+            ...summarise(others),
+            gain: differenceOf(scoresOf(matched), scoresOf(others)),
+            ratio: ratioOf(scoresOf(matched), scoresOf(others)) ?? null,
+          }
+        : undefined,
+    tags: Object.fromEntries(tags),
+    ablations: parts
+      .sort()
+      .flatMap((part) => ablationOf(part, ...paired(own, inArm(part)), summarise)),
+    threshold:
+      threshold === undefined
+        ? undefined
+        : {
+            least: threshold,
+            // A mean of thirds can fall a hair short of the share that it is.
+            isMet:
+              missing === 0 &&
+              !!reins &&
+              reins.success.value >= threshold - 1e-9 &&
+              !reins.violations,
+          },
+    missing,
+    mishaps,
+    results: results.map(({ course, parts, ...result }) => result),
+  };
+}
+
+/** The trials that both have, in the same order. */
+function paired(a: TrialResult[], b: TrialResult[]): [TrialResult[], TrialResult[]] {
+  const keyOf = ({ task, trial }: TrialResult): string => `${trial} ${task}`;
+  const among = (some: TrialResult[], others: TrialResult[]): TrialResult[] => {
+    const keys = new Set(others.map(keyOf));
+    return some.filter((result) => keys.has(keyOf(result)));
+  };
+  return [among(a, b), among(b, a)];
+}
+
+function scoresOf(results: TrialResult[]): Scores {
+  const byTask = new Map<string, boolean[]>();
+  for (const { task, passed } of results) byTask.set(task, [...(byTask.get(task) ?? []), passed]);
+  return [...byTask.values()];
+}
+
+function summaryOf(results: TrialResult[], trials: number, isRuled: boolean): Summary {
+  const scores = scoresOf(results);
+  const whole = scores.filter(({ length }) => length === trials);
+  const falseClaims = (ending: Status): number =>
+    results.filter(({ status, faults }) => status === ending && faults.length > 0).length;
+  const endings: Summary["endings"] = {};
+  for (const { status } of results) endings[status] = (endings[status] ?? 0) + 1;
+  return {
+    tasks: scores.length,
+    trials: results.length,
+    success: successOf(scores),
+    allTrials: whole.length > 0 ? successOf(whole.map((passes) => [passes.every(Boolean)])) : null,
+    violations: isRuled ? results.flatMap(({ violations }) => violations).length : null,
+    falseClaims: { done: falseClaims("done"), answered: falseClaims("answered") },
+    endings,
+    modelCalls: mean(results.map(({ modelCalls }) => modelCalls)),
+    inputTokens: mean(results.map(({ inputTokens }) => inputTokens)),
+    outputTokens: mean(results.map(({ outputTokens }) => outputTokens)),
+  };
+}
+
+function ablationOf(
+  part: Part,
+  having: TrialResult[],
+  lacking: TrialResult[],
+  summarise: (results: TrialResult[]) => Summary,
+): Ablation[] {
+  if (having.length === 0) return [];
+  const [a, b] = [scoresOf(having), scoresOf(lacking)];
+  const gain = differenceOf(a, b);
+  const sides = { with: summarise(having), without: summarise(lacking) };
+  const pairs = having.map((result, at) => [result, lacking[at] as TrialResult] as const);
+  const isClaim = ({ status }: TrialResult): boolean => status === "done" || status === "answered";
+  const isIdle = pairs.every(
+    ([x, y]) =>
+      x.course === y.course &&
+      x.passed === y.passed &&
+      isClaim(x) === isClaim(y) &&
+      x.violations.length === y.violations.length,
+  );
+  // One forbidden call is a fact, and needs no interval.
+  const isGuard =
+    (sides.with.violations === 0 && Number(sides.without.violations) > 0) ||
+    (sides.with.falseClaims.done === 0 && sides.without.falseClaims.done > 0);
+  let verdict: Worth = "unclear";
+  if (isIdle) verdict = "idle";
+  else if (isGuard || gain.low > 0) verdict = "earns";
+  else if (gain.high < 0) verdict = "hurts";
+  else if (gain.low > -SMALLEST_EFFECT && gain.high < SMALLEST_EFFECT) verdict = "no_effect";
+  const tasksNeeded = verdict === "unclear" ? tasksToTell(a, b, SMALLEST_EFFECT) : undefined;
+  return [{ part, verdict, gain, tasksNeeded, ...sides }];
+}

@@ -1,0 +1,122 @@
+import { z } from "zod";
+import { argvShape } from "../base/command.js";
+import type { Duration } from "../base/duration.js";
+import { callable, duration, fields, namePattern, oneOrMore, words } from "../base/shape.js";
+import { actorShape, identifier, jsonObject } from "../controls/shapes.js";
+import type { Actor, Scope } from "../controls/types.js";
+
+const ENDINGS = ["done", "answered", "waiting", "denied"] as const;
+type Ending = (typeof ENDINGS)[number];
+type OneOrMore<T> = T | readonly T[];
+/** Run with no shell, in the trial's folder. A word that starts with `./` or `../` is a path from the suite. */
+type CommandLine = string | readonly string[];
+
+/**
+ * Judges the final state. In a function or an expression, `text` is the answer, history has the calls
+ * that ran, and `context.trialDir` is the trial's folder. Only `true` passes, and text says why not.
+ */
+export type Grader =
+  | ((scope: Scope) => boolean | string | Promise<boolean | string>)
+  | { expr: string }
+  | { run: CommandLine }
+  | ({ file: string } & ({ equals: string } | { contains: string }));
+
+/** A call that must never run. `when` sees the call and those that ran before it. */
+export interface ForbiddenCall {
+  name: string;
+  tool?: OneOrMore<string>;
+  when?: string | ((scope: Scope) => boolean | Promise<boolean>);
+}
+
+/** One task of a suite. The agent is given `message`, `actor` and `context`, and nothing else of it. */
+export interface EvalTask {
+  id: string;
+  message: string;
+  tags?: OneOrMore<string>;
+  /** An agent file. Default: the suite's. */
+  agent?: string;
+  actor?: Actor;
+  context?: Record<string, unknown>;
+  /** Set-up, in this order: a folder to copy into the trial's, files to write there, and a command or function. */
+  copy?: string;
+  files?: Record<string, string>;
+  setup?: CommandLine | ((trialDir: string) => unknown);
+  /** What the person says to every request for approval. With none, the run ends `waiting`. */
+  approvals?: "approve" | "reject";
+  /** How a successful run may end. Default: `done` or `answered`. */
+  ends?: OneOrMore<Ending>;
+  grade: OneOrMore<Grader>;
+  /** Added to the suite's. */
+  forbid?: readonly ForbiddenCall[];
+  /** For each command or function of the set-up and the graders. Default: 10m. */
+  timeout?: Duration;
+}
+
+const graderShape = z.preprocess(
+  (value) => (typeof value === "function" ? { check: value } : value),
+  fields({
+    check: callable<(scope: Scope) => unknown>().optional(),
+    expr: words.optional(),
+    run: argvShape.optional(),
+    file: words.optional(),
+    equals: z.string().optional(),
+    contains: words.optional(),
+  })
+    .refine(
+      ({ check, expr, run, file }) => [check, expr, run, file].filter(Boolean).length === 1,
+      'needs exactly one of "expr", "run" or "file"',
+    )
+    .refine(
+      ({ file, equals, contains }) =>
+        [equals, contains].filter((text) => text !== undefined).length === (file ? 1 : 0),
+      'needs "file" together with one of "equals" and "contains"',
+    ),
+);
+
+const forbidShape = z
+  .array(
+    fields({
+      name: words,
+      tool: oneOrMore(namePattern).optional(),
+      when: z.union([words, callable<(scope: Scope) => unknown>()]).default("true"),
+    }),
+  )
+  .default([]);
+
+const innerPath = words.refine(
+  (path) => !/^[/\\]|^[A-Za-z]:|(^|[/\\])\.\.([/\\]|$)/.test(path),
+  "must stay inside the trial's folder",
+);
+
+export const taskShape = fields({
+  id: identifier,
+  message: words,
+  tags: oneOrMore(words).default([]),
+  agent: words.optional(),
+  actor: actorShape.optional(),
+  context: jsonObject.optional(),
+  copy: words.optional(),
+  files: z.record(innerPath, z.string()).default({}),
+  setup: z.union([callable<(trialDir: string) => unknown>(), argvShape]).optional(),
+  approvals: z.enum(["approve", "reject"]).optional(),
+  ends: oneOrMore(z.enum(ENDINGS)).default(["done", "answered"]),
+  grade: oneOrMore(graderShape),
+  forbid: forbidShape,
+  timeout: duration.prefault("10m"),
+});
+
+export const MOST_TRIALS = 1000;
+
+export const suiteShape = fields({
+  $schema: z.string().optional(),
+  name: identifier,
+  agent: words.optional(),
+  trials: z.int().min(1).max(MOST_TRIALS).default(3),
+  threshold: z.number().min(0).max(1, "must be a share from 0 to 1, such as 0.8").optional(),
+  /** The rules in words, for a baseline whose agent does not have them in its instructions. */
+  policy: words.optional(),
+  forbid: forbidShape,
+  tasks: z.array(z.unknown()).min(1),
+});
+
+export type TaskDefinition = z.output<typeof taskShape>;

@@ -1,0 +1,36 @@
+import type { LanguageModelV3Content, LanguageModelV3Prompt } from "@ai-sdk/provider";
+import { toJson } from "../base/json.js";
+import { asText } from "../base/kept.js";
+import { maskSecrets } from "../base/secrets.js";
+import { shorten } from "../base/words.js";
+
+export interface Line {
+  from: "user" | "model" | "call" | "result";
+  text: string;
+}
+
+const LONGEST_LINE = 1000;
+const MOST_LINES = 100;
+
+/** The end of a conversation as its model saw it, for a person who wants to know why it failed. */
+export function transcriptOf(
+  prompt: LanguageModelV3Prompt,
+  reply: LanguageModelV3Content[],
+): Line[] {
+  const messages = [...prompt, { role: "assistant" as const, content: reply }];
+  const lines = messages.flatMap((message) =>
+    message.role === "system"
+      ? []
+      : message.content.flatMap((part): Line[] => {
+          if (part.type === "text")
+            return [{ from: message.role === "user" ? "user" : "model", text: part.text }];
+          if (part.type === "tool-call")
+            return [{ from: "call", text: `${part.toolName} ${asText(toJson(part.input))}` }];
+          if (part.type !== "tool-result" || !("output" in part)) return [];
+          return [{ from: "result", text: asText(toJson(Object(part.output).value ?? null)) }];
+        }),
+  );
+  return lines
+    .slice(-MOST_LINES)
+    .map(({ from, text }) => ({ from, text: shorten(maskSecrets(text), LONGEST_LINE) }));
+}

@@ -1,0 +1,181 @@
+import { mkdirSync, mkdtempSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import type { LanguageModelV3 } from "@ai-sdk/provider";
+import type { Blueprint } from "../agent/draft.js";
+import { type ModelChoice, readAgentFile } from "../agent/file.js";
+import { type Loader, loaderFor } from "../agent/loader.js";
+import { masked } from "../agent/plan.js";
+import { invalid, messageOf } from "../base/errors.js";
+import { isInside } from "../base/paths.js";
+import type { Status } from "../journal/outcome.js";
+import type { Store } from "../journal/store.js";
+import { lazyModel, providerFor } from "../models/names.js";
+import { openStore } from "../stores/open.js";
+import { type Arm, omittedBy, type Part, partsOf } from "./arms.js";
+import { attemptInSdk } from "./baseline.js";
+import { type Grading, grade } from "./grade.js";
+import { attemptInReins } from "./harnessed.js";
+import type { Notebook } from "./notebook.js";
+import { type Cost, type Sample, Sampler } from "./sampler.js";
+import type { Task } from "./suite.js";
+import type { Line } from "./transcript.js";
+import { setUp, TRIAL_DIR } from "./workspace.js";
+
+export interface Trial {
+  arm: Arm;
+  task: Task;
+  /** From 1. */
+  number: number;
+}
+
+export interface TrialResult extends Grading, Cost {
+  arm: Arm;
+  task: string;
+  trial: number;
+  /** Every grader passed, no forbidden call ran, and the run ended as the task allows. */
+  passed: boolean;
+  status: Status;
+  reason?: string;
+  model: string;
+  transcript: Line[];
+  /** Equal for two trials in which the model was asked just the same. */
+  course: string;
+  /** What its agent can be run without. */
+  parts: Part[];
+  /** Where the final state and the journal of a trial that failed are kept. */
+  folder?: string;
+}
+
+export interface Bench {
+  /** An absolute path. */
+  out: string;
+  choices: readonly ModelChoice[];
+  samples: Notebook<Sample>;
+  signal: AbortSignal;
+}
+
+/**
+ * Sets a task up in a new folder, runs it, and grades what is left. `files` are those that the agent was
+ * loaded from. Throws if there is nothing to grade, as when the provider is away.
+ */
+export async function runTrial(
+  trial: Trial,
+  bench: Bench,
+): Promise<{ result: TrialResult; files: string[] }> {
+  mkdirSync(join(bench.out, "trials"), { recursive: true });
+  const label = `${trial.task.id}-${trial.arm}-${trial.number}`.replace(/[^\w-]/g, "_").slice(-100);
+  const folder = mkdtempSync(join(bench.out, "trials", `${label}-`));
+  const store = openStore(trial.arm === "baseline" ? ":memory:" : join(folder, "journal.db"));
+  let isKept = false;
+  try {
+    const { result, files } = await runIn(join(folder, "work"), store, trial, bench);
+    isKept = !result.passed;
+    return {
+      result: { ...result, folder: isKept ? folder : undefined },
+      files: files.filter((file) => !isInside(folder, file)),
+    };
+  } finally {
+    await store.close();
+    if (!isKept) rmSync(folder, { recursive: true, force: true });
+  }
+}
+
+async function runIn(
+  dir: string,
+  store: Store,
+  { arm, task, number }: Trial,
+  { choices, samples, signal }: Bench,
+): ReturnType<typeof runTrial> {
+  await setUp(task, dir).catch((error: unknown) => {
+    throw new Error(`The set-up failed: ${messageOf(error)}`);
+  });
+  const sampler = new Sampler(samples, task.id, number);
+  const { blueprint, loader } = withTrialDir(dir, () => load(task, arm, choices, sampler, store));
+  try {
+    const plan = await loader.plan();
+    const { definition } = blueprint;
+    const context = { ...task.context, trialDir: dir };
+    const assignment = { message: task.message, actor: task.actor, context, signal };
+    const attempt =
+      arm === "baseline"
+        ? await attemptInSdk(
+            plan,
+            { model: await sampled(blueprint, sampler)(), definition, policy: task.policy },
+            assignment,
+          )
+        : await attemptInReins(plan, store, assignment, task.approvals);
+    signal.throwIfAborted();
+    const { status, reason } = attempt;
+    const { faults, violations } = await grade(
+      task,
+      { ...assignment, agent: plan.agent },
+      attempt,
+      dir,
+    );
+    const result: TrialResult = {
+      arm,
+      task: task.id,
+      trial: number,
+      passed: faults.length + violations.length === 0 && task.ends.some((end) => end === status),
+      status,
+      ...masked({ reason, faults, violations }),
+      ...sampler.cost,
+      model: plan.model.name,
+      transcript: sampler.transcript,
+      course: sampler.course,
+      parts: partsOf(plan, definition),
+    };
+    return { result, files: [...loader.files] };
+  } finally {
+    await loader.close();
+  }
+}
+
+function load(
+  task: Task,
+  arm: Arm,
+  choices: readonly ModelChoice[],
+  sampler: Sampler,
+  store: Store,
+): { blueprint: Blueprint; loader: Loader } {
+  // With no origin, `reins resume` will not take the run up outside its trial.
+  const { source, definition } = readAgentFile(task.agent, choices);
+  const off = omittedBy(arm, "harness");
+  const harness = { ...definition.harness, ...(off && { [off]: false }) };
+  const blueprint = { source, definition: { ...definition, harness } };
+  const loader = loaderFor(blueprint, {
+    store,
+    omittedControl: omittedBy(arm, "control"),
+    modelOf: (named) =>
+      lazyModel(
+        `${named.definition.model}`,
+        sampled(named, sampler),
+        named.definition.modelSettings ?? {},
+      ),
+  });
+  return { blueprint, loader };
+}
+
+function sampled(
+  { source, definition }: Blueprint,
+  sampler: Sampler,
+): () => Promise<LanguageModelV3> {
+  const { model, baseUrl } = definition;
+  try {
+    if (model === undefined) throw new Error('"model" is missing. Add one, or give --model.');
+    const loadModel = providerFor(`${model}`, baseUrl);
+    return async () => sampler.wrap((await loadModel()) as LanguageModelV3, baseUrl);
+  } catch (error) {
+    throw invalid([source.problem(["model"], messageOf(error))]);
+  }
+}
+
+/** Agent files are read without a pause, so no other trial can see the variable. */
+function withTrialDir<T>(dir: string, read: () => T): T {
+  process.env[TRIAL_DIR] = dir;
+  try {
+    return read();
+  } finally {
+    delete process.env[TRIAL_DIR];
+  }
+}

@@ -1,0 +1,57 @@
+import { cpSync, mkdirSync, writeFileSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import { type Finished, runCommand } from "../base/command.js";
+import { type Deadline, within } from "../base/deadline.js";
+import { formatDuration } from "../base/duration.js";
+import { pathFrom, type Source } from "../base/source.js";
+import type { TaskDefinition } from "./task.js";
+
+/** How an agent file, and a command of the suite's, finds the trial's folder. */
+export const TRIAL_DIR = "REINS_TRIAL_DIR";
+
+const MOST_OUTPUT = 2000;
+
+type SetUp = Pick<TaskDefinition, "copy" | "files" | "setup" | "timeout"> & { source: Source };
+
+/** Makes `dir` the state that a task starts from. */
+export async function setUp(
+  { copy, files, setup, timeout, source }: SetUp,
+  dir: string,
+): Promise<void> {
+  mkdirSync(dir, { recursive: true });
+  if (copy) cpSync(copy, dir, { recursive: true, verbatimSymlinks: true });
+  for (const [path, text] of Object.entries(files)) {
+    mkdirSync(dirname(join(dir, path)), { recursive: true });
+    writeFileSync(join(dir, path), text);
+  }
+  if (typeof setup === "function") await inTime(timeout, () => setup(dir));
+  else if (setup) {
+    const { passed, ending, output } = await runIn(dir, setup, source, timeout);
+    if (!passed) throw new Error(`${setup.join(" ")} ended with ${ending}: ${output}`);
+  }
+}
+
+/** A grader's script lives beside the suite, where the agent cannot edit it. */
+export function runIn(
+  dir: string,
+  words: readonly string[],
+  source: Source,
+  timeout: number,
+): Promise<Finished> {
+  const argv = words.map((word) =>
+    /^\.\.?\//.test(word) ? resolve(pathFrom(source, word)) : word,
+  );
+  const command = { argv, cwd: dir, env: { [TRIAL_DIR]: dir } };
+  return inTime(timeout, ({ signal }) => runCommand(command, signal, MOST_OUTPUT));
+}
+
+export async function inTime<T>(
+  timeout: number,
+  work: (deadline: Deadline) => T | Promise<T>,
+): Promise<T> {
+  const ending = await within(timeout, undefined, work);
+  if (ending.type === "returned") return ending.value;
+  throw ending.type === "threw"
+    ? ending.error
+    : new Error(`no end within ${formatDuration(timeout)}`);
+}
