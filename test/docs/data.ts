@@ -1,0 +1,111 @@
+import { existsSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { vi } from "vitest";
+import { parse } from "yaml";
+import { readAgentFile, withEnvironment } from "../../src/agent/file.js";
+import { loaderFor } from "../../src/agent/loader.js";
+import { invalid } from "../../src/base/errors.js";
+import { argumentSource, readSource } from "../../src/base/source.js";
+import { loadControls } from "../../src/controls/load.js";
+import { loadServed } from "../../src/controls/served.js";
+import { runControlTests } from "../../src/lab/control-tests.js";
+import { limitsShape } from "../../src/run/limits.js";
+import { mcpSettingsAt } from "../../src/tools/mcp.js";
+import { folder, ROOT } from "../support.js";
+import type { Sample } from "./pages.js";
+import { checkCommand } from "./shell.js";
+
+/** The files and variables that a sample may name. */
+const FILES = {
+  "tools.mjs": "export default [];",
+  "functions.mjs": "export const isSanctioned = () => false;",
+  "controls.yaml": "controls: []",
+  "company.yaml": "controls: []",
+  "researcher.yaml": "{ name: researcher, description: Looks things up. }",
+  "data/figures.txt": "",
+  "repo/package.json": "{}",
+  "repo/test/a.js": "",
+  "workspace/package.json": "{}",
+  "workspace/test/a.js": "",
+};
+const VARIABLES = ["COMPANY", "SHOP_KEY", "WIKI_TOKEN"];
+
+interface Kind {
+  is(value: object): boolean;
+  /** Makes a whole file of a fragment. */
+  whole?(value: object): object;
+  /** Throws if the file is wrong. */
+  load(file: string): unknown;
+}
+
+const has =
+  (...keys: string[]) =>
+  (value: object) =>
+    keys.some((key) => key in value);
+
+/** The first that fits a sample is its kind. */
+const KINDS: Record<string, Kind> = {
+  "MCP servers": { is: has("mcpServers"), load: loadServers },
+  "a server's control": {
+    is: has("attach"),
+    load: (file) => {
+      loadServed(JSON.stringify(readSource(file).value), file);
+      return loadAndTest(file);
+    },
+  },
+  "an agent file": {
+    is: has("model", "tools", "done", "context", "limits", "capacity"),
+    whole: (value) => ({ name: "sample", model: "anthropic/claude-sonnet-4-5", ...value }),
+    load: loadAgentFile,
+  },
+  "a controls file": { is: has("controls", "include"), load: loadAndTest },
+  "a list of controls": {
+    is: Array.isArray,
+    whole: (controls) => ({ controls }),
+    load: loadAndTest,
+  },
+  "a condition": {
+    is: has("when"),
+    whole: (value) => ({ controls: [{ name: "sample", deny: "No.", ...value }] }),
+    load: loadAndTest,
+  },
+};
+
+async function loadAndTest(file: string): Promise<void> {
+  const settings = { agent: "", limits: limitsShape.parse(undefined) };
+  const { failures } = await runControlTests(loadControls(argumentSource(file)), settings);
+  if (failures.length > 0) throw invalid(failures);
+}
+
+/** Nothing is connected to: a server's controls are stood in for, and MCP settings are only read. */
+async function loadAgentFile(file: string): Promise<void> {
+  const blueprint = readAgentFile(file, []);
+  const hostFeed = { current: undefined, standsFor: () => true, open: async () => {}, close() {} };
+  const loader = loaderFor(blueprint, { hostFeed });
+  for (const { mcp } of blueprint.definition.tools.map(Object))
+    if (mcp) mcpSettingsAt(argumentSource(mcp));
+  if (!JSON.stringify(blueprint.definition.tools).includes('"mcp":')) await loader.plan();
+}
+
+async function loadServers(file: string): Promise<void> {
+  const source = readSource(file);
+  const { mcpServers } = Object(withEnvironment(source.value, source));
+  for (const [name, server] of Object.entries(mcpServers)) {
+    const { command, args = [] } = mcpSettingsAt(argumentSource({ ...Object(server), name }));
+    if (command) await checkCommand([command, ...args]);
+  }
+}
+
+export async function checkData({ language, code }: Sample): Promise<void> {
+  const [, schema] = /\$schema=\S*node_modules\/reins\/(\S+)/.exec(code) ?? [];
+  if (schema && !existsSync(join(ROOT, schema))) throw new Error(`The package has no ${schema}.`);
+  const value = language === "json" ? JSON.parse(code) : parse(code);
+  if (schema && value === null) return;
+
+  const kind = Object.values(KINDS).find(({ is }) => is(Object(value)));
+  if (!kind) throw new Error(`This is none of: ${Object.keys(KINDS).join(", ")}. Add its kind.`);
+  const file = join(folder(FILES), `sample.${language}`);
+  writeFileSync(file, kind.whole ? JSON.stringify(kind.whole(value)) : code);
+  for (const name of VARIABLES) vi.stubEnv(name, "example");
+  await kind.load(file);
+}

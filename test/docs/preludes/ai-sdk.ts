@@ -1,0 +1,2 @@
+export declare const messages: import("ai").ModelMessage[];
+export declare const approvalId: string;
