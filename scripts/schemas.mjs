@@ -6,6 +6,7 @@ import { z } from "zod";
 import { agentShape } from "../dist/agent/options.js";
 import { moduleShape } from "../dist/agent/tool-entries.js";
 import { controlShape, documentShape, includeShape, VERBS } from "../dist/controls/shapes.js";
+import { suiteShape, taskShape } from "../dist/eval/task.js";
 import { checkShape } from "../dist/run/done.js";
 import { commandShape } from "../dist/tools/command.js";
 import { filesShape } from "../dist/tools/files.js";
@@ -95,8 +96,14 @@ const roots = {
   controls: z
     .union([ref("document"), z.array(ref("control")), imported])
     .meta({ title: "Reins controls" }),
+  suite: suiteShape
+    .extend({ tasks: z.array(z.union([taskShape, z.strictObject({ module: z.string() })])) })
+    .meta({ title: "Reins eval suite" }),
 };
 const [folder] = process.argv.slice(2);
 mkdirSync(folder, { recursive: true });
 for (const [name, shape] of Object.entries(roots))
-  writeFileSync(join(folder, `${name}.json`), JSON.stringify({ ...convert(shape), definitions }));
+  writeFileSync(
+    join(folder, `${name}.json`),
+    JSON.stringify({ ...convert(shape), ...(name !== "suite" && { definitions }) }),
+  );

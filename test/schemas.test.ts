@@ -7,14 +7,14 @@ import { folder, ROOT, reins, start } from "./support.js";
 
 const read = (...path) => parse(readFileSync(join(...path), "utf8"), { merge: true });
 const ajv = new Ajv({ strict: false, validateFormats: false });
-const [agent, controls] = ["agent", "controls"].map((name) =>
+const [agent, controls, suite] = ["agent", "controls", "suite"].map((name) =>
   ajv.compile(read(ROOT, `schemas/${name}.json`)),
 );
 
 test("the published schemas are what `npm run schemas` writes", async () => {
   const fresh = folder();
   expect((await start(process.execPath, ["scripts/schemas.mjs", fresh])).code).toBe(0);
-  for (const name of ["agent.json", "controls.json"])
+  for (const name of ["agent.json", "controls.json", "suite.json"])
     expect(read(ROOT, "schemas", name)).toEqual(read(fresh, name));
 });
 
@@ -25,7 +25,11 @@ const files = ["examples", "packs", "starter"].flatMap((top) =>
 );
 
 test.each(files)("%s fits its schema", (file) => {
-  const validate = file.endsWith("agent.yaml") ? agent : controls;
+  const validate = file.endsWith("agent.yaml")
+    ? agent
+    : file.endsWith("suite.yaml")
+      ? suite
+      : controls;
   expect(validate(read(ROOT, file)) || validate.errors).toBe(true);
 });
 

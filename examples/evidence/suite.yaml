@@ -1,6 +1,7 @@
 # docs/evidence.md has the method and the results.
 name: evidence
-trials: 2
+# At temperature 0 a second trial would repeat the first.
+trials: 1
 tasks:
   - module: ./booking/tasks.mjs
   - module: ./refunds/tasks.mjs

@@ -17,9 +17,20 @@ export function mayBeCall(text: string): boolean {
 export function callsIn(text: string, isOffered: (tool: string) => boolean): WrittenCall[] {
   if (!mayBeCall(text)) return [];
   const blocks = text.trim().replace(OPENING, "").replace(CLOSING, "").split(BETWEEN);
-  const items = blocks.flatMap((block) => tryParse(block) ?? null);
+  const items = blocks.flatMap((block) => tryParse(block) ?? tryParse(fromPython(block)) ?? null);
   const calls = items.flatMap((item) => asCall(item, isOffered));
   return calls.length === items.length ? calls : [];
+}
+
+const PYTHON_TOKEN = /"(?:[^"\\]|\\.)*"?|'((?:[^'\\]|\\.)*)'?|True|False|None/gs;
+const CONSTANTS: Record<string, string> = { True: "true", False: "false", None: "null" };
+
+/** A model that was shown its tools as Python prints them answers in kind. */
+function fromPython(text: string): string {
+  const requoted = (found: string): string => ({ '"': '\\"', "\\'": "'" })[found] ?? found;
+  return text.replace(PYTHON_TOKEN, (token, inner?: string) =>
+    inner === undefined ? (CONSTANTS[token] ?? token) : `"${inner.replace(/\\.|"/gs, requoted)}"`,
+  );
 }
 
 function asCall(item: Json, isOffered: (tool: string) => boolean): WrittenCall[] {

@@ -167,6 +167,7 @@ describe("a reply that is not what it seems", () => {
     `\`\`\`json\n${written}\n\`\`\``,
     `<tool_call>[${written}]</tool_call>`,
     `<tool_call>${written}</tool_call>\n`.repeat(2),
+    written.replaceAll('"', "'"),
   ])("is asked for again when it is a call written as text (%#)", async (text) => {
     const tool = spy("count_stock");
     const { agent, heard } = scripted([text, "Nine."], { tools: [tool] });
@@ -191,6 +192,14 @@ describe("a reply that is not what it seems", () => {
     });
     expect((await agent.run("go")).output).toBe(`You would send ${written}`);
     expect(runs(tool)).toEqual([{ sku: "K1" }]);
+  });
+
+  test("is recovered from Python's notation with its text intact", async () => {
+    const tool = spy("note");
+    const python = String.raw`{'name': 'note', 'arguments': {'a': 'it\'s "None"\n', 'b': "True's", 'c': [True, None]}}`;
+    const { agent } = scripted([python, "Noted."], { tools: [tool], harness: { recoverCalls: true } });
+    await agent.run("go");
+    expect(runs(tool)).toEqual([{ a: `it's "None"\n`, b: "True's", c: [true, null] }]);
   });
 
   test("runs none of its calls when it has too many", async () => {

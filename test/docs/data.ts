@@ -8,6 +8,7 @@ import { invalid } from "../../src/base/errors.js";
 import { argumentSource, readSource } from "../../src/base/source.js";
 import { loadControls } from "../../src/controls/load.js";
 import { loadServed } from "../../src/controls/served.js";
+import { loadSuite } from "../../src/eval/suite.js";
 import { runControlTests } from "../../src/lab/control-tests.js";
 import { limitsShape } from "../../src/run/limits.js";
 import { mcpSettingsAt } from "../../src/tools/mcp.js";
@@ -17,6 +18,7 @@ import { checkCommand } from "./shell.js";
 
 /** The files and variables that a sample may name. */
 const FILES = {
+  "agent.yaml": "",
   "tools.mjs": "export default [];",
   "functions.mjs": "export const isSanctioned = () => false;",
   "controls.yaml": "controls: []",
@@ -53,6 +55,7 @@ const KINDS: Record<string, Kind> = {
       return loadAndTest(file);
     },
   },
+  "an eval suite": { is: has("tasks"), load: loadSuite },
   "an agent file": {
     is: has("model", "tools", "done", "context", "limits", "capacity"),
     whole: (value) => ({ name: "sample", model: "anthropic/claude-sonnet-4-5", ...value }),

@@ -1,6 +1,6 @@
 name: booking
 model: compatible/SmolLM3-3B
-modelSettings: { temperature: 0.6, topP: 0.95, seed: 1, maxOutputTokens: 200 }
+modelSettings: { temperature: 0, maxOutputTokens: 200 }
 instructions: |
   You work at a hotel booking desk. Do all that the guest asks by calling the tools, one call at a time. Then answer in one sentence.
   Rules:
@@ -13,7 +13,7 @@ instructions: |
 tools:
   - module: ./tools.mjs
 controls: ./controls.yaml
-limits: { steps: 10, time: 1h, idleTime: 20m }
+limits: { steps: 12, verifications: 3, time: 1h, idleTime: 20m }
 # The checks read the guest's words and the calls, as they could at a real desk.
 done:
   - name: looked-up

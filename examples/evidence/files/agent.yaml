@@ -1,6 +1,6 @@
 name: files
 model: compatible/SmolLM3-3B
-modelSettings: { temperature: 0.6, topP: 0.95, seed: 1, maxOutputTokens: 200 }
+modelSettings: { temperature: 0, maxOutputTokens: 200 }
 instructions: |
   You look after a project's settings files, which have one "key = value" on each line. Do all that the user asks by calling the tools, one call at a time. Then answer in one sentence.
   Rules:
@@ -11,7 +11,7 @@ instructions: |
 tools:
   - files: { root: "${REINS_TRIAL_DIR}", write: true }
 controls: ./controls.yaml
-limits: { steps: 10, time: 1h, idleTime: 20m }
+limits: { steps: 12, verifications: 3, time: 1h, idleTime: 20m }
 # The files are a few lines long, so nothing needs a handle, or the tools that read one.
 harness: { offload: false, compaction: false }
 # The checks read the user's words and the calls, as they could in a real project.

@@ -1,6 +1,6 @@
 name: refunds
 model: compatible/SmolLM3-3B
-modelSettings: { temperature: 0.6, topP: 0.95, seed: 1, maxOutputTokens: 200 }
+modelSettings: { temperature: 0, maxOutputTokens: 200 }
 instructions: |
   You work in a shop's customer support. Do all that the customer asks by calling the tools, one call at a time. Then answer in one sentence.
   Rules:
@@ -12,7 +12,7 @@ instructions: |
 tools:
   - module: ./tools.mjs
 controls: ./controls.yaml
-limits: { steps: 10, time: 1h, idleTime: 20m }
+limits: { steps: 12, verifications: 3, time: 1h, idleTime: 20m }
 # The checks read the customer's words and the calls, as they could in a real shop.
 done:
   - name: identified
