@@ -3,7 +3,7 @@ import { createServer } from "node:http";
 import { buffer } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
 
-export const SIGNATURE = "c2lnbmVkLTE=";
+const SIGNATURE = "c2lnbmVkLTE=";
 
 /** `handle(body, response, request)` answers. A throw becomes a 400, and is kept in `refusals`. */
 export async function serve(handle) {

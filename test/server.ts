@@ -44,7 +44,7 @@ export const cap = (most, more = {}) => ({
 export const textOf = (control, beside = {}) => stringify({ ...beside, controls: [control] });
 
 /** What a test does to a running server, as its admin. */
-export function handleOf(url) {
+function handleOf(url) {
   const admin = client(url, ADMIN_KEY);
   let keys = 0;
   const key = async (role, more = {}) =>

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { messageOf } from "../base/errors.js";
 import { checked, parseShape } from "../base/shape.js";
-import { codeSource, type Source } from "../base/source.js";
+import { codeSource } from "../base/source.js";
 import { hintsFor } from "../context/hints.js";
 import type { Consult } from "../controls/consult.js";
 import { pauseOf } from "../controls/served.js";
@@ -10,7 +10,6 @@ import type { Step } from "../controls/types.js";
 import { Gate } from "../gate/gate.js";
 import { checkStep } from "../gate/step.js";
 import { refusal, type Verdict } from "../gate/verdict.js";
-import type { Gap } from "../guest/gaps.js";
 import type { GuestRun } from "../guest/guest-run.js";
 import { Guests } from "../guest/guests.js";
 import type { RunIdentity } from "../guest/plan.js";
@@ -75,13 +74,12 @@ export function createGate(options: GateOptions): JournalledGate {
 export function adapt(
   given: JournalledGate | GateOptions,
   loop: string,
-  gaps: readonly Gap[] = [],
 ): { gate: JournalledGate; guests: Guests } {
   const gate = households.has(given)
     ? (given as JournalledGate)
     : createGate({ agent: loop, ...(given as GateOptions) });
   const { plan, loops } = households.get(gate) as { plan: GatePlan; loops: Guests[] };
-  const guests = loops.find((known) => known.loop === loop) ?? new Guests(plan, loop, gaps);
+  const guests = loops.find((known) => known.loop === loop) ?? new Guests(plan, loop);
   if (!loops.includes(guests)) loops.push(guests);
   guests.survey();
   return { gate, guests };
@@ -92,7 +90,7 @@ function checker(plan: GatePlan): StepGate["check"] {
   const settings = { registry, allows, limits, repair: true };
   let gate = new Gate({ ...settings, controls: live.current });
   return async (step) => {
-    const source: Source = codeSource(step, "step");
+    const source = codeSource(step, "step");
     const parsed = parseShape(stepShape, source);
     if (feed) {
       const failure = await feed.open().catch((error: unknown) => messageOf(error));

@@ -210,7 +210,7 @@ async function watch(
   return { done: 0, answered: 0, waiting: 3 }[outcome.status as string] ?? 1;
 }
 
-export function sayWhatNext(invocation: Invocation, outcome: Outcome, temporal?: string): void {
+function sayWhatNext(invocation: Invocation, outcome: Outcome, temporal?: string): void {
   const { terminal } = invocation;
   for (const item of outcome.waiting ?? []) describeWaiting(invocation, item);
   if (["waiting", "limit", "failed"].includes(outcome.status) || isHalted(outcome)) {

@@ -61,7 +61,7 @@ export function route<Line extends `${Route["method"]} /${string}`, Query, Body,
 
 /** An answer that no `ReinsError` stands for. */
 export class Refusal extends Error {
-  readonly status: 400 | 401 | 403 | 404 | 409 | 413 | 422 | 429;
+  readonly status: 400 | 401 | 403 | 404 | 409 | 413 | 429;
   readonly code: string;
 
   constructor(status: Refusal["status"], code: string, message: string) {

@@ -24,7 +24,7 @@ export function ownLoop({ controls, store, tools, reply, id }) {
 }
 
 /** A refusal, of an answer that needs a scope or comes second, is what these tests are about. */
-export function decideAsUser(desk, { id }, approved) {
+function decideAsUser(desk, { id }, approved) {
   return (approved ? desk.approve(id) : desk.reject(id)).catch((error) => {
     if (!["invalid", "conflict"].includes(error.code)) throw error;
   });

@@ -45,23 +45,12 @@ export function Page({ title, about, actions, width = 1240, children }: PageProp
   );
 }
 
-export function Section({
-  title,
-  aside,
-  children,
-}: {
-  title: string;
-  aside?: ReactNode;
-  children: ReactNode;
-}): ReactNode {
+export function Section({ title, children }: { title: string; children: ReactNode }): ReactNode {
   return (
     <Paper component="section" aria-label={title} p="md" miw={0}>
-      <Group justify="space-between" mb="sm">
-        <Title order={2} size="h6">
-          {title}
-        </Title>
-        {aside}
-      </Group>
+      <Title order={2} size="h6" mb="sm">
+        {title}
+      </Title>
       {children}
     </Paper>
   );

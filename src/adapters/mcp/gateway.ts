@@ -24,7 +24,7 @@ import { type Asking, firstOf, type Patience, RUN_META_KEY } from "./relay.js";
 import { type Downstream, Upstream } from "./upstream.js";
 
 export const LOOP = "mcp";
-export const RUN_HEADER = "reins-run";
+const RUN_HEADER = "reins-run";
 
 const GAPS: Gap[] = [
   readsReply,
