@@ -5,7 +5,13 @@ import { actorUnder } from "../controls/served.js";
 import { jsonObject } from "../controls/shapes.js";
 import type { WaitingItem } from "../journal/outcome.js";
 import { loopOf } from "../journal/read.js";
-import { type Answer, cancel as cancelRun, decide, pendingItems } from "../run/decide.js";
+import {
+  type Answer,
+  cancel as cancelRun,
+  decide,
+  pendingItems,
+  settlement,
+} from "../run/decide.js";
 import { actorFlag, decider, type Invocation, jsonFlag } from "./invocation.js";
 import { oneLine, quoted } from "./terminal.js";
 
@@ -83,10 +89,11 @@ export function settle(invocation: Invocation, id: string, flags: DecideFlags): 
       "Give either --result JSON, if the call took effect, or --not-run.",
     );
   }
-  if (flags.result === undefined)
-    return answer(invocation, id, { answer: "not_run", via: "person" }, flags);
-  const result = jsonFlag("--result", flags.result, '{"status":"paid"}');
-  return answer(invocation, id, { answer: "landed", result, via: "person" }, flags);
+  const result =
+    flags.result === undefined
+      ? undefined
+      : jsonFlag("--result", flags.result, '{"status":"paid"}');
+  return answer(invocation, id, settlement(result), flags);
 }
 
 async function answer(

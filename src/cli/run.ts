@@ -21,7 +21,13 @@ import { askAtTerminal } from "./ask.js";
 import { describeWaiting } from "./decide.js";
 import type { Sender } from "./fleet.js";
 import { type FleetFlags, temporalFrom } from "./fleet-flags.js";
-import { actorFlag, type Invocation, jsonFlag, modelFromEnvironment } from "./invocation.js";
+import {
+  actorFlag,
+  type Invocation,
+  jsonFlag,
+  modelFromEnvironment,
+  untilSignalled,
+} from "./invocation.js";
 import { quoted } from "./terminal.js";
 import { Timeline } from "./timeline.js";
 
@@ -149,10 +155,7 @@ async function watch(
   const { terminal } = invocation;
   const { runId, actor } = first;
   const timeline = new Timeline(terminal);
-  const controller = new AbortController();
-  const interrupt = (): void =>
-    controller.signal.aborted ? process.exit(130) : controller.abort();
-  process.on("SIGINT", interrupt).on("SIGTERM", interrupt);
+  const signal = untilSignalled();
   // Tools run in this process, and what one leaves behind must not end it in the middle of a call.
   process.on("uncaughtException", (error) =>
     timeline.line("warning", "red", `an error outside any call: ${maskSecrets(messageOf(error))}`),
@@ -160,7 +163,7 @@ async function watch(
   const watching = {
     ...listenerFor((item) => timeline.show(item)),
     onSubEvent: (event: RunEvent, depth: number) => timeline.showBelow(event, depth),
-    signal: controller.signal,
+    signal,
     onHeld: () =>
       timeline.line(
         "held",
@@ -185,7 +188,7 @@ async function watch(
   timeline.line("run", "dim", runId);
   const store = invocation.store({ create: true });
   const follower = {
-    signal: controller.signal,
+    signal,
     onItem: (item: StreamItem) => timeline.show(item),
     onIdle: () => timeline.line("queued", "dim", `no worker for ${plan.agent} has taken it yet`),
   };
@@ -194,7 +197,7 @@ async function watch(
     send?.(request, follower) ?? drive(plan, store, { runId, actor, ...request, ...watching });
   let outcome = await advance(first);
   const mayAsk = flags.prompt && process.stdin.isTTY && terminal.stream.isTTY;
-  while (mayAsk && outcome?.status === "waiting" && !controller.signal.aborted) {
+  while (mayAsk && outcome?.status === "waiting" && !signal.aborted) {
     if (!(await askAtTerminal(invocation, outcome.waiting, actor))) break;
     outcome = await advance();
   }

@@ -1,5 +1,6 @@
 import { formatDuration } from "../base/duration.js";
 import { type Json, tryParse } from "../base/json.js";
+import { asText } from "../base/kept.js";
 import { count, shorten, visible } from "../base/words.js";
 import { describeChange } from "../context/observations.js";
 import type { Finding } from "../controls/consult.js";
@@ -309,5 +310,5 @@ function describeAnswer({
 }
 
 function brief(value: Json): string {
-  return shorten(typeof value === "string" ? value : JSON.stringify(value), LONGEST_VALUE);
+  return shorten(asText(value), LONGEST_VALUE);
 }
