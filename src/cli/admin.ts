@@ -1,7 +1,8 @@
 import { isServerUrl } from "../base/paths.js";
 import { Connection } from "../remote/connection.js";
 import type { Request } from "../server/route.js";
-import { decider, type Invocation } from "./invocation.js";
+import { decider } from "./flags.js";
+import type { Invocation } from "./invocation.js";
 
 /** Asks a route, named as in the OpenAPI document. `name` fills the one gap in its path. */
 export type Admin = <Reply>(

@@ -3,8 +3,9 @@ import { ReinsError } from "../base/errors.js";
 import type { Actor } from "../controls/types.js";
 import type { WaitingItem } from "../journal/outcome.js";
 import { type Answer, decide } from "../run/decide.js";
-import { argsFlag, describeCall } from "./decide.js";
-import { decider, type Invocation } from "./invocation.js";
+import { describeCall } from "./decide.js";
+import { argsFlag, decider } from "./flags.js";
+import type { Invocation } from "./invocation.js";
 
 /**
  * Puts approvals to the person at the terminal, and says whether any was decided. They are stored

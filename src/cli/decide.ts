@@ -1,8 +1,5 @@
 import { ReinsError } from "../base/errors.js";
-import type { JsonObject } from "../base/json.js";
-import { checked } from "../base/shape.js";
 import { actorUnder } from "../controls/served.js";
-import { jsonObject } from "../controls/shapes.js";
 import type { WaitingItem } from "../journal/outcome.js";
 import { loopOf } from "../journal/read.js";
 import {
@@ -12,12 +9,9 @@ import {
   pendingItems,
   settlement,
 } from "../run/decide.js";
-import { actorFlag, decider, type Invocation, jsonFlag } from "./invocation.js";
+import { actorFlag, argsFlag, decider, jsonFlag } from "./flags.js";
+import type { Invocation } from "./invocation.js";
 import { oneLine, quoted } from "./terminal.js";
-
-export function argsFlag(text: string): JsonObject {
-  return checked(jsonObject, jsonFlag("--args", text, '{"amount":100}'), "--args");
-}
 
 /** The arguments are shown whole: what is cut off could be what matters. */
 export function describeCall({ terminal }: Invocation, item: WaitingItem): void {

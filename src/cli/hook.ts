@@ -23,8 +23,9 @@ import { argumentSource, parseSource, readText, whyUnreadable } from "../base/so
 import { visible } from "../base/words.js";
 import { Guests } from "../guest/guests.js";
 import { isFile } from "../stores/open.js";
-import { controlsIn, durationFlag, type GateFlags } from "./gate-flags.js";
-import { actorFlag, type Invocation } from "./invocation.js";
+import { actorFlag, durationFlag } from "./flags.js";
+import { controlsFrom, type GateFlags } from "./gate-flags.js";
+import type { Invocation } from "./invocation.js";
 import { quoted } from "./terminal.js";
 
 interface HookFlags extends GateFlags {
@@ -100,7 +101,7 @@ function guestsFor(invocation: Invocation, flags: HookFlags): Guests {
     modelSettings,
     serverKey,
   } = file?.definition ?? {};
-  const controls = [...[own].flat(), ...controlsIn(flags)];
+  const controls = [...[own].flat(), ...controlsFrom(flags)];
   invocation.prefer(controls.find(isServerUrl));
   const store = invocation.store({ create: true, serverKey });
   const value = {
@@ -209,7 +210,7 @@ function commandFor({ db }: Invocation, flags: HookFlags): Way {
   const isOutside = inProject.startsWith("..") || isAbsolute(inProject);
   const own = isOutside ? quoted(BIN) : `"$CLAUDE_PROJECT_DIR"/${quoted(inProject)}`;
   const path = (given: string): string =>
-    flags.managed ? `${controlsIn({ controls: [given] })}` : given;
+    flags.managed ? `${controlsFrom({ controls: [given] })}` : given;
   const options = [
     ...(flags.controls ?? []).map((given) => ["--controls", path(given)]),
     ["--agent", flags.agent && (flags.managed ? resolve(flags.agent) : flags.agent)],

@@ -1,6 +1,6 @@
 import type { ServeOptions } from "../server/serve.js";
+import { modelFromEnvironment, wholeFlag } from "./flags.js";
 import { type FleetFlags, temporalFrom } from "./fleet-flags.js";
-import { modelFromEnvironment, wholeFlag } from "./invocation.js";
 import type { LogFormat } from "./log.js";
 
 /** What `serve` and `worker` have in common. */

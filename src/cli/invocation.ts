@@ -1,14 +1,8 @@
 import { existsSync } from "node:fs";
-import { userInfo } from "node:os";
-import type { ModelChoice } from "../agent/file.js";
 import type { Loader } from "../agent/loader.js";
-import { messageOf, ReinsError } from "../base/errors.js";
-import { type Json, parseExactly } from "../base/json.js";
+import { ReinsError } from "../base/errors.js";
 import { isServerUrl, schemeMend } from "../base/paths.js";
-import { checked } from "../base/shape.js";
 import { visible } from "../base/words.js";
-import { actorShape } from "../controls/shapes.js";
-import type { Actor } from "../controls/types.js";
 import type { Store } from "../journal/store.js";
 import type { Plan } from "../run/run.js";
 import { defaultLocation, isFile, openDatabase, openStore } from "../stores/open.js";
@@ -100,47 +94,10 @@ function absence(location: string): ReinsError {
   );
 }
 
-export function modelFromEnvironment(): ModelChoice {
-  const { REINS_MODEL, REINS_BASE_URL } = process.env;
-  return { model: REINS_MODEL || undefined, baseUrl: REINS_BASE_URL || undefined };
-}
-
 /** Aborts on SIGINT or SIGTERM. A second one ends the process at once. */
 export function untilSignalled(): AbortSignal {
   const stopper = new AbortController();
   const stop = (): void => (stopper.signal.aborted ? process.exit(130) : stopper.abort());
   process.on("SIGINT", stop).on("SIGTERM", stop);
   return stopper.signal;
-}
-
-export function wholeFlag(flag: string, text: string | undefined): number | undefined {
-  if (text === undefined || /^\d{1,12}$/.test(text)) return text === undefined ? text : +text;
-  throw new ReinsError("invalid", `${flag} must be a whole number, and is "${text}".`);
-}
-
-export function jsonFlag(flag: string, text: string, example: string): Json {
-  try {
-    return parseExactly(text).value;
-  } catch (error) {
-    throw new ReinsError(
-      "invalid",
-      `${flag} is not JSON (${messageOf(error)}). Write it as ${flag} '${example}'.`,
-    );
-  }
-}
-
-export function actorFlag(text: string | undefined): Actor | undefined {
-  if (text === undefined) return undefined;
-  return checked(actorShape, jsonFlag("--actor", text, '{"id":"u1","scopes":["a:b"]}'), "--actor");
-}
-
-/** Who is deciding: `--actor`, or else the account that runs the command, with no scopes. */
-export function decider(text: string | undefined): Actor {
-  try {
-    return actorFlag(text) ?? { id: userInfo().username };
-  } catch (error) {
-    if (error instanceof ReinsError) throw error;
-    // A container's user often has no name.
-    return { id: `uid ${process.getuid?.()}` };
-  }
 }

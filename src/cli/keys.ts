@@ -3,7 +3,8 @@ import { isServerUrl } from "../base/paths.js";
 import { DEFAULT_PORT } from "../remote/connection.js";
 import type { KeyView, NewKey } from "../server/routes/keys.js";
 import { adminOf } from "./admin.js";
-import { actorFlag, type Invocation } from "./invocation.js";
+import { actorFlag } from "./flags.js";
+import type { Invocation } from "./invocation.js";
 
 export async function list(invocation: Invocation): Promise<number> {
   const { terminal } = invocation;

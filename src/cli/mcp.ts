@@ -18,8 +18,9 @@ import { count, visible } from "../base/words.js";
 import { identifier } from "../controls/shapes.js";
 import { checkIsRoot } from "../journal/family.js";
 import { type McpSettings, mcpSettingsAt } from "../tools/mcp.js";
-import { controlsIn, durationFlag, type GateFlags } from "./gate-flags.js";
-import { actorFlag, type Invocation, untilSignalled, wholeFlag } from "./invocation.js";
+import { actorFlag, durationFlag, wholeFlag } from "./flags.js";
+import { controlsFrom, type GateFlags } from "./gate-flags.js";
+import { type Invocation, untilSignalled } from "./invocation.js";
 
 interface McpFlags extends GateFlags {
   url?: string;
@@ -92,7 +93,7 @@ function settingsFor(invocation: Invocation, command: string[], flags: McpFlags)
       "There is nothing to enforce. Give --controls a file or a server's URL.",
     );
   const servers = serversIn(command, flags);
-  const controls = controlsIn(flags);
+  const controls = controlsFrom(flags);
   invocation.prefer(controls.find(isServerUrl));
   const store = invocation.store({ create: true });
   const runId = checked(identifier.optional(), flags.id, "--id");

@@ -19,15 +19,10 @@ import { type DriveRequest, drive } from "../run/drive.js";
 import { screened } from "../run/enrol.js";
 import { askAtTerminal } from "./ask.js";
 import { describeWaiting } from "./decide.js";
+import { actorFlag, jsonFlag, modelFromEnvironment } from "./flags.js";
 import type { Sender } from "./fleet.js";
 import { type FleetFlags, temporalFrom } from "./fleet-flags.js";
-import {
-  actorFlag,
-  type Invocation,
-  jsonFlag,
-  modelFromEnvironment,
-  untilSignalled,
-} from "./invocation.js";
+import { type Invocation, untilSignalled } from "./invocation.js";
 import { quoted } from "./terminal.js";
 import { Timeline } from "./timeline.js";
 

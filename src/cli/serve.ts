@@ -1,6 +1,7 @@
 import { once } from "node:events";
+import { wholeFlag } from "./flags.js";
 import { type HostingFlags, hostingFrom } from "./hosting-flags.js";
-import { type Invocation, untilSignalled, wholeFlag } from "./invocation.js";
+import { type Invocation, untilSignalled } from "./invocation.js";
 import { processLog } from "./log.js";
 import { settleIn } from "./resident.js";
 
