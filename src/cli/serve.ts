@@ -1,9 +1,7 @@
 import { once } from "node:events";
 import { wholeFlag } from "./flags.js";
-import { type HostingFlags, hostingFrom } from "./hosting-flags.js";
+import { type HostingFlags, hostingFrom, processLog, settleIn } from "./hosting.js";
 import { type Invocation, untilSignalled } from "./invocation.js";
-import { processLog } from "./log.js";
-import { settleIn } from "./resident.js";
 
 interface ServeFlags extends HostingFlags {
   port?: string;

@@ -8,10 +8,8 @@ import { Relay } from "../fleet/relay.js";
 import { checkIsShared, Plane } from "../plane/plane.js";
 import { hostingFields } from "../server/hosting.js";
 import { serveProbes } from "../server/probes.js";
-import { type HostingFlags, hostingFrom } from "./hosting-flags.js";
+import { type HostingFlags, hostingFrom, processLog, settleIn } from "./hosting.js";
 import { type Invocation, untilSignalled } from "./invocation.js";
-import { processLog } from "./log.js";
-import { settleIn } from "./resident.js";
 
 const workerShape = fields({ ...hostingFields, temporal: temporalShape });
 

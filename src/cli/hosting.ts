@@ -1,0 +1,61 @@
+import { setFlagsFromString } from "node:v8";
+import { messageOf } from "../base/errors.js";
+import { visible } from "../base/words.js";
+import { type Log, type LogEntry, logTo } from "../plane/log.js";
+import type { ServeOptions } from "../server/serve.js";
+import { modelFromEnvironment, wholeFlag } from "./flags.js";
+import { type FleetFlags, temporalFrom } from "./fleet-flags.js";
+import { oneLine } from "./terminal.js";
+
+// What `serve` and `worker` have in common.
+
+export interface HostingFlags extends FleetFlags {
+  host?: string;
+  origin?: string[];
+  opsPort?: string;
+  concurrency?: string;
+  grace?: string;
+  model?: string;
+  baseUrl?: string;
+  log: "text" | "json";
+}
+
+export function hostingFrom(flags: HostingFlags): ServeOptions {
+  const { model, baseUrl } = modelFromEnvironment();
+  return {
+    host: flags.host,
+    origins: flags.origin,
+    opsPort: wholeFlag("--ops-port", flags.opsPort),
+    concurrency: wholeFlag("--concurrency", flags.concurrency),
+    grace: flags.grace,
+    model: flags.model ?? model,
+    baseUrl: flags.baseUrl ?? baseUrl,
+    temporal: temporalFrom(flags),
+  };
+}
+
+/** For a command that stays up. As text, `isQuiet` leaves out what is only news. */
+export function processLog(
+  format: HostingFlags["log"],
+  { isQuiet = false } = {},
+): { write(entry: LogEntry): void; log: Log } {
+  const write = (entry: LogEntry): void => {
+    if (format === "json") process.stderr.write(`${visible(JSON.stringify(entry))}\n`);
+    else if (entry.level !== "info" || !isQuiet || !entry.runId)
+      process.stderr.write(`${entry.time} ${oneLine(entry.message)}\n`);
+  };
+  const log = logTo(write);
+  if (format === "json")
+    process.removeAllListeners("warning").on("warning", ({ message }) => log(message));
+  return { write, log };
+}
+
+/** Readies this process to host agents for a long time. */
+export function settleIn(log: Log): void {
+  // Hosted tools run in this process, and what one leaves behind must not end it.
+  process.on("uncaughtException", (error) =>
+    log(`An error outside any call: ${messageOf(error)}`, { level: "error" }),
+  );
+  // A request to a model lives long enough to grow old, and V8 lets such garbage reach three times the rest.
+  setFlagsFromString("--heap-growing-percent=25");
+}
