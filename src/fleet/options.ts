@@ -1,4 +1,6 @@
 import { z } from "zod";
+import { ReinsError } from "../base/errors.js";
+import { isServerUrl } from "../base/paths.js";
 import { fields, words } from "../base/shape.js";
 
 /** Whatever is left out comes from the variables that Temporal's own command line reads. */
@@ -54,3 +56,10 @@ export const temporalShape = z.preprocess(
 );
 
 export type TemporalSettings = z.output<typeof temporalShape>;
+
+/** Throws for a store that the processes of a fleet cannot all write to. */
+export function checkIsShared(location: string): void {
+  if (location !== ":memory:" && !isServerUrl(location)) return;
+  const mend = "Give --db or REINS_DB a postgres:// URL, or on one machine a SQLite file.";
+  throw new ReinsError("invalid", `A fleet needs a database that all of it can reach. ${mend}`);
+}

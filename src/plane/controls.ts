@@ -1,17 +1,17 @@
 import { z } from "zod";
 import { invalid, ReinsError } from "../base/errors.js";
-
 import { parseShape } from "../base/shape.js";
 import { DEFAULT_FILE_BYTES, partOf } from "../base/source.js";
 import { suggest } from "../base/words.js";
 import { ControlSet } from "../controls/control-set.js";
-import { loadServed, type ServedControl } from "../controls/served.js";
+import { combine, loadServed, type ServedControl } from "../controls/served.js";
+import { Gate } from "../gate/gate.js";
 import { runControlTests, type TestReport } from "../lab/control-tests.js";
 import { limitsShape } from "../run/limits.js";
 import type { Catalog, StoredControl } from "./catalog.js";
 import { type ChangeBody, plainName } from "./changes.js";
 
-export const LIMITS = limitsShape.parse(undefined);
+const LIMITS = limitsShape.parse(undefined);
 
 /** Throws every problem that keeps `text` from being a server's control. It runs no tests. */
 export function loadDraft(text: string, file = "draft"): ServedControl {
@@ -85,4 +85,15 @@ function checkBase({ name, version, latest, isDeleted }: StoredControl, base: nu
       ? `There is already a control "${name}", ${what}.`
       : `"${name}" was ${what}, after the version ${base} that you started from.`;
   throw new ReinsError("conflict", `${cause} Start from its version ${version}.`);
+}
+
+/** A gate that knows no tools, for steps that come with their own facts. */
+export function gateOf(controls: readonly ServedControl[]): Gate {
+  return new Gate({
+    controls: combine(new ControlSet([]), controls),
+    registry: undefined,
+    allows: () => true,
+    limits: LIMITS,
+    repair: true,
+  });
 }

@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Blueprint } from "../agent/draft.js";
-import { messageOf, ReinsError } from "../base/errors.js";
-import { isServerUrl } from "../base/paths.js";
+import { messageOf } from "../base/errors.js";
 import type { SqlStore } from "../stores/sql.js";
 import { Catalog } from "./catalog.js";
 import { Host } from "./host.js";
@@ -111,11 +110,4 @@ export class Plane {
     };
     this.#chores.push(repeat());
   }
-}
-
-/** Throws for a store that the processes of a fleet cannot all write to. */
-export function checkIsShared(location: string): void {
-  if (location !== ":memory:" && !isServerUrl(location)) return;
-  const mend = "Give --db or REINS_DB a postgres:// URL, or on one machine a SQLite file.";
-  throw new ReinsError("invalid", `A fleet needs a database that all of it can reach. ${mend}`);
 }

@@ -1,8 +1,5 @@
-import { ControlSet } from "../controls/control-set.js";
-import { combine, type HostFeed, type ServedControl, type Supply } from "../controls/served.js";
-import { Gate } from "../gate/gate.js";
+import type { HostFeed, Supply } from "../controls/served.js";
 import type { Catalog, StoredControl } from "./catalog.js";
-import { LIMITS } from "./controls.js";
 
 /** What is in force for one agent, under one key's group, until the next change. */
 export interface Provision extends Supply {
@@ -60,15 +57,4 @@ export class Supplies {
       close() {},
     };
   }
-}
-
-/** A gate that knows no tools, for steps that come with their own facts. */
-export function gateOf(controls: readonly ServedControl[]): Gate {
-  return new Gate({
-    controls: combine(new ControlSet([]), controls),
-    registry: undefined,
-    allows: () => true,
-    limits: LIMITS,
-    repair: true,
-  });
 }

@@ -13,12 +13,11 @@ import { Backtest } from "../../lab/backtest.js";
 import { BacktestReport, type Counts } from "../../lab/backtest-report.js";
 import { misfits } from "../../lab/fit.js";
 import { attachmentOf } from "../../plane/catalog.js";
-import { loadDraft, testsOf } from "../../plane/controls.js";
+import { gateOf, loadDraft, testsOf } from "../../plane/controls.js";
 import type { RunSummary } from "../../plane/digest.js";
 import { ownershipOf } from "../../plane/ownership.js";
 import { readPage } from "../../plane/pages.js";
 import type { Plane } from "../../plane/plane.js";
-import { gateOf } from "../../plane/supplies.js";
 import { ADMIN, route } from "../route.js";
 import { agentName, documented, problemsShape, verdictShape } from "../shapes.js";
 
