@@ -3,11 +3,11 @@ import { z } from "zod";
 import type { ForeignStep } from "../../agent-control/definition.js";
 import { isObject, type Json } from "../../base/json.js";
 import { asText } from "../../base/kept.js";
+import { remembering } from "../../base/remember.js";
 import { codeSource } from "../../base/source.js";
 import { pauseOf } from "../../controls/served.js";
 import type { ParsedStep } from "../../controls/shapes.js";
 import type { Stage } from "../../controls/types.js";
-import type { Gate } from "../../gate/gate.js";
 import { checkStep, unanswered } from "../../gate/step.js";
 import { type Match, refusal, type Verdict } from "../../gate/verdict.js";
 import type { StoredControl } from "../../plane/catalog.js";
@@ -45,23 +45,13 @@ export function runsInClient(control: StoredControl): boolean {
   return isForeign(control) && dataOf(control.loaded).execution === "sdk";
 }
 
-interface Bench {
-  gate: Gate;
-  byName: Map<string, StoredControl>;
-}
-const benches = new WeakMap<Provision, Bench>();
-
-function benchFor(provision: Provision): Bench {
-  const known = benches.get(provision);
-  if (known) return known;
-  const controls = provision.stored.filter((control) => !runsInClient(control));
-  const bench = {
+const benchFor = remembering(({ stored }: Provision) => {
+  const controls = stored.filter((control) => !runsInClient(control));
+  return {
     gate: gateOf(controls.map(({ loaded }) => loaded)),
     byName: new Map(controls.map((control) => [control.name, control])),
   };
-  benches.set(provision, bench);
-  return bench;
-}
+});
 
 /** The step as Reins' own controls see it. */
 function stepOf(step: ForeignStep, isPre: boolean): ParsedStep & { at: Stage } {

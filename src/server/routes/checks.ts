@@ -1,10 +1,10 @@
 import { randomBytes } from "node:crypto";
 import { on } from "node:events";
+import { remembering } from "../../base/remember.js";
 import { fields } from "../../base/shape.js";
 import { codeSource } from "../../base/source.js";
 import { actorUnder, pauseOf } from "../../controls/served.js";
 import { stepShape } from "../../controls/shapes.js";
-import type { Gate } from "../../gate/gate.js";
 import { checkStep, unanswered } from "../../gate/step.js";
 import { refusal } from "../../gate/verdict.js";
 import { gateOf } from "../../plane/controls.js";
@@ -16,7 +16,7 @@ import { agentName, verdictShape } from "../shapes.js";
 
 // The two ways for an agent to obey: take the controls and judge for itself, or ask about each step.
 
-const gates = new WeakMap<Provision, Gate>();
+const gateFor = remembering(({ controls }: Provision) => gateOf(controls));
 
 function offerTo({ plane, key }: Request, agent: string): string {
   const { stored, halt, pausedAgents } = plane.supplies.for(agent, key.group);
@@ -65,8 +65,7 @@ export const checkRoutes = [
       const actor = actorUnder(key.actor, given.actor) as typeof given.actor;
       const step = { ...given, actor };
       const provision = plane.supplies.for(agent, key.group);
-      const gate = gates.get(provision) ?? gateOf(provision.controls);
-      gates.set(provision, gate);
+      const gate = gateFor(provision);
       const verdict = provision.halt
         ? refusal("deny", "paused", pauseOf(agent))
         : await checkStep(gate, step, {
