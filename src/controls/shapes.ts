@@ -33,11 +33,12 @@ export const actorShape = z
   .looseObject({ id: identifier, scopes: z.array(z.string()).optional() })
   .transform((actor, payload) => asJson(actor, payload) as typeof actor);
 
-const stage = z.enum(["input", "reply", "call", "result"]);
-const decision = z.enum(["allow", "deny", "steer", "ask"]);
+export const stageShape = z.enum(["input", "reply", "call", "result"]);
+export const decisionShape = z.enum(["allow", "deny", "steer", "ask"]);
+export const modeShape = z.enum(["enforce", "shadow", "off"]);
 
 const stepFields = {
-  at: stage.optional(),
+  at: stageShape.optional(),
   tool: words.optional(),
   server: words.optional(),
   args: jsonObject.optional(),
@@ -71,7 +72,7 @@ const testShape = fields({
   expect: z.union([
     z.string().pipe(z.enum(["allow", ...VERBS])),
     fields({
-      decision: decision.optional(),
+      decision: decisionShape.optional(),
       args: json.optional(),
       result: json.optional(),
       text: z.string().optional(),
@@ -119,7 +120,7 @@ function expressionOr<Fn>(): z.ZodType<string | Fn> {
 export const controlShape = fields({
   name: identifier,
   description: z.string().optional(),
-  at: oneOrMore(stage).optional(),
+  at: oneOrMore(stageShape).optional(),
   tool: oneOrMore(namePattern).optional(),
   server: oneOrMore(namePattern).optional(),
   lookup: z
@@ -147,7 +148,7 @@ export const controlShape = fields({
   message: words.optional(),
   by: words.optional(),
   expires: duration.optional(),
-  mode: z.enum(["enforce", "shadow", "off"]).optional(),
+  mode: modeShape.optional(),
   hint: words.optional(),
   timeout: duration.optional(),
   tests: z.array(testShape).optional(),

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import type { JsonObject } from "../base/json.js";
 import { shorten } from "../base/words.js";
+import { stageShape } from "../controls/shapes.js";
 import type { Stage } from "../controls/types.js";
 import type { Match, Verdict } from "../gate/verdict.js";
 import type { Statement } from "../stores/sql.js";
@@ -16,7 +17,7 @@ export const auditEntryShape = z.object({
   runId: z.string().optional(),
   seq: z.int().optional(),
   actor: z.string().optional().describe("Whom the run acts for, or the person who decided"),
-  stage: z.enum(["input", "reply", "call", "result"]).optional(),
+  stage: stageShape.optional(),
   tool: z.string().optional(),
   decision: z.enum(AUDIT_DECISIONS),
   control: z.string().optional(),

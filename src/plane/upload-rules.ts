@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { canonical, isDeeperThan, type Json } from "../base/json.js";
-import { actorShape, identifier, VERBS } from "../controls/shapes.js";
+import { actorShape, decisionShape, identifier, VERBS } from "../controls/shapes.js";
 import type { Actor } from "../controls/types.js";
 import { clears, idempotencyKey } from "../journal/call.js";
 import type { EventOf, RunEvent } from "../journal/events.js";
@@ -19,7 +19,7 @@ const time = z
   .min(0)
   .max(10 ** 13);
 const verdict = z.looseObject({
-  decision: z.enum(["allow", "deny", "steer", "ask"]),
+  decision: decisionShape,
   matches: z.array(z.looseObject({ control: z.string(), verb: z.enum(VERBS) })).optional(),
 });
 

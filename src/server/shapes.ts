@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { identifier, jsonObject } from "../controls/shapes.js";
+import { decisionShape, identifier, jsonObject } from "../controls/shapes.js";
 import type { Verdict } from "../gate/verdict.js";
 import type { PendingItem } from "../run/decide.js";
 
@@ -41,7 +41,7 @@ export function documented<Type>(shape: z.ZodRawShape): z.ZodType<Type> {
 }
 
 export const verdictShape = documented<Verdict>({
-  decision: z.enum(["allow", "deny", "steer", "ask"]),
+  decision: decisionShape,
   message: z.string().optional(),
   controls: z.array(z.string()),
   args: jsonObject.optional(),

@@ -4,7 +4,7 @@ import { ReinsError } from "../../base/errors.js";
 import { fields } from "../../base/shape.js";
 import { edited } from "../../controls/edit.js";
 import { isImported } from "../../controls/imported.js";
-import { attachmentShape, VERBS } from "../../controls/shapes.js";
+import { attachmentShape, modeShape, VERBS } from "../../controls/shapes.js";
 import type { Attachment } from "../../controls/types.js";
 import { attachmentOf, type StoredControl } from "../../plane/catalog.js";
 import { applyEdits, controlNamed, type Edit, vet } from "../../plane/controls.js";
@@ -21,7 +21,7 @@ const controlShape = z.object({
   format: z.enum(["reins", "agent-control"]),
   description: z.string().optional(),
   verb: z.enum(VERBS),
-  mode: z.enum(["enforce", "shadow", "off"]),
+  mode: modeShape,
   stages: z.array(z.string()),
   tools: z.array(z.string()).optional(),
   attach: attachmentShape as z.ZodType<Attachment>,
