@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { ReinsError } from "../base/errors.js";
+import { ReinsError, warn } from "../base/errors.js";
 import { checked, parseShape } from "../base/shape.js";
 import { codeSource } from "../base/source.js";
 import type { Schema } from "../gate/tool.js";
@@ -106,13 +106,13 @@ function assemble(
       ? given
       : openStore(given ?? defaultLocation(serverOf(blueprint)), { serverKey });
   const loader = loaderFor(blueprint, { store });
-  const warn = truncationWarner();
+  const warnOfTruncation = truncationWarner();
   const start = async (request: DriveRequest): Promise<Outcome> =>
     drive(await loader.plan(), store, {
       ...request,
-      onSubEvent: warn,
+      onSubEvent: warnOfTruncation,
       onEvent(event) {
-        warn(event);
+        warnOfTruncation(event);
         request.onEvent?.(event);
       },
     });
@@ -154,6 +154,6 @@ function truncationWarner(): (event: RunEvent) => void {
     const warning = !hasWarned && event.type === "reply" && truncationIn(event);
     if (!warning) return;
     hasWarned = true;
-    process.emitWarning(warning, "ReinsWarning");
+    warn(warning);
   };
 }

@@ -1,4 +1,4 @@
-import { invalid, messageOf, ReinsError } from "../base/errors.js";
+import { invalid, messageOf, ReinsError, warn } from "../base/errors.js";
 import { nameMatcher } from "../base/globs.js";
 import { digestOf, type JsonObject, toJson } from "../base/json.js";
 import { maskSecrets } from "../base/secrets.js";
@@ -34,7 +34,7 @@ export interface Supplies {
 export function registerTools(tools: readonly Source[]): Registry {
   const registry = register(tools);
   for (const { name, reason } of registry.withheld) {
-    process.emitWarning(`The tool ${name} is withheld. ${reason}`, "ReinsWarning");
+    warn(`The tool ${name} is withheld. ${reason}`);
   }
   return registry;
 }

@@ -54,3 +54,8 @@ export function messageOf(thrown: unknown): string {
   const { message } = Object(thrown) as { message?: unknown };
   return typeof message === "string" ? message : inspect(thrown, { breakLength: Infinity });
 }
+
+/** For a fault that stops nothing. Listeners to the process's warnings know it by its name. */
+export function warn(message: string): void {
+  process.emitWarning(message, "ReinsWarning");
+}

@@ -1,6 +1,6 @@
 import { statSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { messageOf } from "../base/errors.js";
+import { messageOf, warn } from "../base/errors.js";
 import { maskSecrets } from "../base/secrets.js";
 import type { ControlSet } from "./control-set.js";
 import { combine, type Feed, type Supply } from "./served.js";
@@ -97,7 +97,7 @@ export class LiveControls {
         this.#adopt(this.#read());
       } catch (error) {
         const warning = `The controls were not reloaded, and the last good set stays in force.\n${messageOf(error)}`;
-        process.emitWarning(maskSecrets(warning), "ReinsWarning");
+        warn(maskSecrets(warning));
         if (this.#parent) this.#adopt(this.own);
       }
     }

@@ -1,4 +1,4 @@
-import { invalid, type Problem, ReinsError } from "../base/errors.js";
+import { invalid, type Problem, ReinsError, warn } from "../base/errors.js";
 import { canonical, isObject, type JsonObject } from "../base/json.js";
 import { parseSource, partOf, type Source } from "../base/source.js";
 import { type ControlGroup, ControlSet } from "./control-set.js";
@@ -137,7 +137,7 @@ export function combine(
     failures.add(failed);
     if (taken.size === 0) return group;
     const cause = `The server's "failed" (${failed}) is ignored, since this agent has controls of its own.`;
-    process.emitWarning(`${cause} Copy it into those.`, "ReinsWarning");
+    warn(`${cause} Copy it into those.`);
     return withoutFailed(group);
   });
   return new ControlSet([...groups, ...own.groups]);

@@ -5,7 +5,7 @@ import { text as textOf } from "node:stream/consumers";
 import { createParser } from "eventsource-parser";
 import writeFileAtomic from "write-file-atomic";
 import { z } from "zod";
-import { messageOf, ReinsError } from "../base/errors.js";
+import { messageOf, ReinsError, warn } from "../base/errors.js";
 import { digestOf } from "../base/json.js";
 import { type Feed, loadServed, type ServedControl, type Supply } from "../controls/served.js";
 import { actorShape } from "../controls/shapes.js";
@@ -166,8 +166,4 @@ export class RemoteFeed implements Feed {
     if (!this.#isAway) warn(`${messageOf(failure)} The last good controls stay in force.`);
     this.#isAway = true;
   }
-}
-
-function warn(message: string): void {
-  process.emitWarning(message, "ReinsWarning");
 }
