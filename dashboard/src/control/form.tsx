@@ -13,8 +13,8 @@ import {
 import { type ChangeEvent, type ReactNode, useState } from "react";
 import type { Json, JsonObject, Path } from "../../../src/base/json";
 import { edited } from "../../../src/controls/edit";
-import { MONOSPACE } from "../parts/dialog";
 import { useAgents } from "../parts/filters";
+import { MONOSPACE } from "../parts/values";
 import { CONTROL, valuesOf } from "./draft";
 import { Pairs } from "./pairs";
 import { Variables } from "./variables";

@@ -1,6 +1,6 @@
 import { Button, CloseButton, Group, Input, Stack, TextInput } from "@mantine/core";
 import { type ReactNode, useState } from "react";
-import { MONOSPACE } from "../parts/dialog";
+import { MONOSPACE } from "../parts/values";
 
 type Pair = [name: string, value: string];
 

@@ -6,11 +6,10 @@ import { edited } from "../../../src/controls/edit";
 import type { Verdict } from "../../../src/gate/verdict";
 import type { DraftBacktest } from "../../../src/server/routes/drafts";
 import { at, request, tell } from "../api";
-import { checkedJson, MONOSPACE } from "../parts/dialog";
 import { useAgents } from "../parts/filters";
 import { Failure, Section } from "../parts/page";
-import { asJson, Verbatim } from "../parts/values";
-import { Line, VerdictLines } from "../run/verdict";
+import { asJson, checkedJson, MONOSPACE, Verbatim } from "../parts/values";
+import { Line, VerdictLines } from "../parts/verdict";
 import { CONTROL, valuesOf } from "./draft";
 import type { Seed } from "./seed";
 
@@ -94,8 +93,7 @@ export function TryStep({
             loading={trial.isPending}
             onClick={() => trial.mutate({ text, step, agent })}
           >
-            {" "}
-            Try{" "}
+            Try
           </Button>
           {names.length > 0 && (
             <NativeSelect
@@ -187,7 +185,6 @@ function Report({
         </Button>
       )}
       <Text size="xs" c="dimmed">
-        {" "}
         {count(calls, "call")} judged. This is what would have been caught, not how the model would
         have reacted.
       </Text>

@@ -4,7 +4,7 @@ import type { AgentView } from "../../../src/server/routes/agents";
 import { at, isAdmin, request, tell, useChange, useGet } from "../api";
 import { Empty, Loaded, Page, Rows } from "../parts/page";
 import { Verbatim } from "../parts/values";
-import { ControlName } from "../run/verdict";
+import { ControlName } from "../parts/verdict";
 
 const MOST_NAMED = 6;
 

@@ -12,7 +12,7 @@ import { at, isAdmin, useGet, usePages, withQuery } from "../api";
 import { AgentChoice, Choice, useFilter } from "../parts/filters";
 import { Empty, Loaded, Older, Page, Rows } from "../parts/page";
 import { Verbatim, When, Word } from "../parts/values";
-import { ControlName } from "../run/verdict";
+import { ControlName } from "../parts/verdict";
 
 const SOURCES = { run: "", check: "a check", "agent-control": "Agent Control client" };
 

@@ -51,17 +51,3 @@ export function Dialog({
     </Modal>
   );
 }
-
-/** `text`, which throws unless it is one JSON value. */
-export function checkedJson(text: string): string {
-  try {
-    JSON.parse(text);
-    return text;
-  } catch (error) {
-    throw new Error(`That is not JSON: ${(error as Error).message}`);
-  }
-}
-
-export const MONOSPACE = {
-  input: { fontFamily: "var(--mantine-font-family-monospace)", fontSize: 13 },
-};

@@ -154,3 +154,17 @@ export function dollars(usd: number): string {
 export function compact(amount: number): string {
   return amount.toLocaleString("en", { notation: amount < 100_000 ? "standard" : "compact" });
 }
+
+/** `text`, which throws unless it is one JSON value. */
+export function checkedJson(text: string): string {
+  try {
+    JSON.parse(text);
+    return text;
+  } catch (error) {
+    throw new Error(`That is not JSON: ${(error as Error).message}`);
+  }
+}
+
+export const MONOSPACE = {
+  input: { fontFamily: "var(--mantine-font-family-monospace)", fontSize: 13 },
+};

@@ -7,8 +7,8 @@ import { LOSSES, SOURCES } from "../../../src/journal/phrases";
 import { at, isAdmin } from "../api";
 import type { Seed } from "../control/seed";
 import { asJson, Diff, Value, Verbatim, Word } from "../parts/values";
+import { Line, VerdictLines } from "../parts/verdict";
 import { type CallEntry, proposalOf } from "./entries";
-import { Line, VerdictLines } from "./verdict";
 
 export function Consulted({
   event: { by, question, answer, error },

@@ -4,9 +4,9 @@ import { type ReactNode, useEffect, useEffectEvent, useRef, useState } from "rea
 import type { PendingItem } from "../../../src/run/decide";
 import type { Decided, ItemContext } from "../../../src/server/routes/approvals";
 import { at, holder, request, tell, useChange } from "../api";
-import { checkedJson, Dialog, MONOSPACE } from "../parts/dialog";
+import { Dialog } from "../parts/dialog";
 import { Failure } from "../parts/page";
-import { asJson, Value, Verbatim, When, Word } from "../parts/values";
+import { asJson, checkedJson, MONOSPACE, Value, Verbatim, When, Word } from "../parts/values";
 import { Background, Fate } from "./request-context";
 
 interface Answer {

@@ -8,10 +8,10 @@ import { at, isAdmin, request, useChange, useGet } from "../api";
 import { Dialog } from "../parts/dialog";
 import { Failure, Page } from "../parts/page";
 import { Verbatim, Word } from "../parts/values";
+import { Line } from "../parts/verdict";
 import { Requests } from "./requests";
 import { Timeline } from "./timeline";
 import { useEvents } from "./use-events";
-import { Line } from "./verdict";
 
 function Composer({ run }: { run: RunView }): ReactNode {
   const [message, setMessage] = useState("");

@@ -6,9 +6,9 @@ import { type EventOf, type RunEvent, textOf } from "../../../src/journal/events
 import { FLAWS } from "../../../src/journal/phrases";
 import { Boundary } from "../parts/boundary";
 import { compact, dollars, Verbatim } from "../parts/values";
+import { Line, VerdictLines } from "../parts/verdict";
 import { Call, Consulted } from "./call";
 import { type Entry, entriesOf } from "./entries";
-import { Line, VerdictLines } from "./verdict";
 
 function Speech({
   who,

@@ -4,7 +4,7 @@ import { Link } from "wouter";
 import type { Match, Verdict } from "../../../src/gate/verdict";
 import type { ControlView } from "../../../src/server/routes/controls";
 import { at, useGet } from "../api";
-import { asJson, Diff, Verbatim, Word } from "../parts/values";
+import { asJson, Diff, Verbatim, Word } from "./values";
 
 /** A word in its colour, and what there is to say of it. */
 export function Line({
