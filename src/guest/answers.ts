@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { ReinsError } from "../base/errors.js";
+import { ReinsError, warn } from "../base/errors.js";
 import type { JsonObject } from "../base/json.js";
 import { jsonObject } from "../controls/shapes.js";
 import type { Call } from "../journal/call.js";
@@ -62,7 +62,7 @@ export async function takePauseAnswer(
     : ({ answer: "rejected", reason } as const);
   await decide(journal.store, request.id, given, state.actor).catch((error: unknown) => {
     if (!(error instanceof ReinsError) || error.code === "store") throw error;
-    if (approved && error.code !== "conflict") process.emitWarning(error.message, "ReinsWarning");
+    if (approved && error.code !== "conflict") warn(error.message);
   });
   if (approved) return;
   await takeAnswer(run, request);

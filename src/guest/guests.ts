@@ -1,3 +1,4 @@
+import { warn } from "../base/errors.js";
 import type { Json } from "../base/json.js";
 import { hintsFor } from "../context/hints.js";
 import type { ControlSet } from "../controls/control-set.js";
@@ -119,13 +120,12 @@ export class Guests {
     this.#surveyed = this.plan.controls.current;
     const fresh = this.gaps.filter((line) => !this.#warned.has(line));
     for (const line of fresh) this.#warned.add(line);
-    if (fresh.length > 0)
-      process.emitWarning([`Under ${this.loop}:`, ...fresh].join("\n"), "ReinsWarning");
+    if (fresh.length > 0) warn([`Under ${this.loop}:`, ...fresh].join("\n"));
   }
 
   /** Warns once of something that no control can reach in this loop. */
   warn(message: string): void {
-    if (!this.#warned.has(message)) process.emitWarning(message, "ReinsWarning");
+    if (!this.#warned.has(message)) warn(message);
     this.#warned.add(message);
   }
 

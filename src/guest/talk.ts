@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { warn } from "../base/errors.js";
 import { toJsonText } from "../base/json.js";
 import {
   describeInput,
@@ -151,5 +152,5 @@ async function warnOfReasoning({ state, equipment }: Gated, text: string): Promi
   const { controls } = equipment.gate.settings;
   if ((await mask(controls, { at: "reply", text }, text, facts)).value === text) return;
   const warning = `The model's reasoning in run "${state.id}" holds something to redact, and under ${state.loop} reasoning is not masked. Keep it from your users.`;
-  process.emitWarning(warning, "ReinsWarning");
+  warn(warning);
 }

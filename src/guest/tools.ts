@@ -1,4 +1,4 @@
-import { messageOf } from "../base/errors.js";
+import { messageOf, warn } from "../base/errors.js";
 import { remembering } from "../base/remember.js";
 import type { McpName } from "../controls/types.js";
 import { type RegisteredTool, standIn } from "../gate/registry.js";
@@ -33,7 +33,7 @@ function validatorFor({ name, input }: GuestTool): InputValidator {
     return input ? guestValidator(input) : ANY_ARGUMENTS;
   } catch (error) {
     const warning = `Controls see the arguments of ${name} without their defaults, since its schema cannot be used: ${messageOf(error)}`;
-    process.emitWarning(warning, "ReinsWarning");
+    warn(warning);
     return ANY_ARGUMENTS;
   }
 }

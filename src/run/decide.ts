@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { pause } from "../base/deadline.js";
-import { ReinsError } from "../base/errors.js";
+import { ReinsError, warn } from "../base/errors.js";
 import { clone, type Json, type JsonObject } from "../base/json.js";
 import { sentence } from "../base/words.js";
 import type { Actor } from "../controls/types.js";
@@ -37,7 +37,7 @@ export async function pendingItems(store: Pick<Store, "list" | "inbox">): Promis
       items.push(...(await pendingIn(store, row)));
     } catch (error) {
       if (!(error instanceof ReinsError) || error.code !== "damaged") throw error;
-      process.emitWarning(error.message, "ReinsWarning");
+      warn(error.message);
     }
   }
   return items;
