@@ -2,7 +2,7 @@ import { z } from "zod";
 import { type Json, tryParse } from "../base/json.js";
 import { callable, checked, fields } from "../base/shape.js";
 import { identifier } from "../controls/shapes.js";
-import { schemaShape } from "../gate/registry.js";
+import { effectShape, schemaShape } from "../gate/registry.js";
 import type { Effect, Schema } from "../gate/tool.js";
 import type { GuestRun } from "../guest/guest-run.js";
 import { isPlain, keeping } from "../guest/keeping.js";
@@ -58,7 +58,7 @@ const wrapShape = fields({
   name: z.string().min(1, "is needed, since the function has none").pipe(identifier),
   description: z.string().optional(),
   input: schemaShape.optional(),
-  effect: z.enum(["read", "idempotent", "write"]).optional(),
+  effect: effectShape.optional(),
 });
 const callShape = fields({ id: identifier.optional() });
 const replyShape = fields({

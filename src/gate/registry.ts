@@ -73,12 +73,14 @@ const inputShape = schemaShape.refine((schema) => {
   return !hasLibraryField && (keys.length === 0 || keys.some((key) => SHAPING.test(key)));
 }, 'must be one schema, not a map of fields. Wrap it in z.object(), or { type: "object", properties }');
 
+export const effectShape = z.enum(["read", "idempotent", "write"]);
+
 const toolShape = fields({
   name: identifier,
   description: z.string().optional(),
   input: inputShape,
   output: schemaShape.optional(),
-  effect: z.enum(["read", "idempotent", "write"]).optional(),
+  effect: effectShape.optional(),
   scopes: z.array(words).optional(),
   timeout: duration.optional(),
   run: callable(),

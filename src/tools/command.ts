@@ -4,6 +4,7 @@ import type { Duration } from "../base/duration.js";
 import { folderAt } from "../base/paths.js";
 import { duration, fields, parseShape, words } from "../base/shape.js";
 import type { Source } from "../base/source.js";
+import { effectShape } from "../gate/registry.js";
 import { type Effect, type Tool, tool } from "../gate/tool.js";
 import { Forbidden, ToolFailure, TRAITS, type Traits } from "../gate/traits.js";
 
@@ -21,7 +22,7 @@ export const commandShape = fields({
   allow: z.array(argvShape).min(1),
   cwd: words.optional(),
   env: envShape.optional(),
-  effect: z.enum(["read", "idempotent", "write"]).optional(),
+  effect: effectShape.optional(),
   timeout: duration.optional(),
 });
 

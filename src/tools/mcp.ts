@@ -12,6 +12,7 @@ import type { Source } from "../base/source.js";
 import { sentence, suggest } from "../base/words.js";
 import { identifier } from "../controls/shapes.js";
 import type { McpName } from "../controls/types.js";
+import { effectShape } from "../gate/registry.js";
 import type { Effect, Tool } from "../gate/tool.js";
 import { ToolFailure, TRAITS } from "../gate/traits.js";
 
@@ -41,7 +42,7 @@ export const mcpShape = fields({
   cwd: words.optional(),
   url: z.url({ protocol: /^https?$/, error: "must be an http or https URL" }).optional(),
   headers: envShape.optional(),
-  effects: z.record(namePattern, z.enum(["read", "idempotent", "write"])).default({}),
+  effects: z.record(namePattern, effectShape).default({}),
   trustAnnotations: z.boolean().default(false),
   timeout: duration.optional(),
 });
