@@ -8,7 +8,7 @@ import { loadControls } from "../controls/load.js";
 import type { HostFeed } from "../controls/served.js";
 import { stepShape } from "../controls/shapes.js";
 import { Gate } from "../gate/gate.js";
-import { checkStep } from "../gate/step.js";
+import { bareGate, checkStep } from "../gate/step.js";
 import { runControlTests } from "../lab/control-tests.js";
 import { misfits } from "../lab/fit.js";
 import { limitsShape } from "../run/limits.js";
@@ -53,12 +53,10 @@ export async function check(
       actor: step.actor,
       context: step.context ?? {},
     });
-    const bare = { registry: undefined, allows: () => true, limits, repair: true };
-    const verdict = await checkStep(
-      new Gate({ ...(equipment?.gate.settings ?? bare), controls }),
-      step,
-      { source, agent },
-    );
+    const gate = equipment
+      ? new Gate({ ...equipment.gate.settings, controls })
+      : bareGate(controls, limits);
+    const verdict = await checkStep(gate, step, { source, agent });
     terminal.result(verdict, () => terminal.say(JSON.stringify(verdict, null, 2)));
     return 0;
   }

@@ -3,12 +3,14 @@ import type { Json } from "../base/json.js";
 import { Kept } from "../base/kept.js";
 import { partOf, type Source } from "../base/source.js";
 import type { Consult, Question } from "../controls/consult.js";
+import type { ControlSet } from "../controls/control-set.js";
 import { History } from "../controls/history.js";
 import type { ParsedStep } from "../controls/shapes.js";
 import type { Facts } from "../controls/situation.js";
 import type { McpName, Stage } from "../controls/types.js";
 import { instantIn } from "../text/time.js";
-import type { Gate } from "./gate.js";
+import type { ArgumentLimits } from "./arguments.js";
+import { Gate } from "./gate.js";
 import type { Verdict } from "./verdict.js";
 
 export interface StepOptions {
@@ -20,6 +22,11 @@ export interface StepOptions {
   /** Answers what the step does not. */
   consult?: Consult;
   foreign?: Facts["foreign"];
+}
+
+/** A gate that knows no tools, and applies the controls alone. */
+export function bareGate(controls: ControlSet, limits: ArgumentLimits): Gate {
+  return new Gate({ controls, registry: undefined, allows: () => true, limits, repair: true });
 }
 
 /** Judges a step that comes with its own facts, in place of a journal. */

@@ -4,8 +4,9 @@ import { type Consult, gistOf } from "../controls/consult.js";
 import { ControlSet } from "../controls/control-set.js";
 import type { Stage } from "../controls/types.js";
 import { fromMillionths, inMillionths } from "../gate/enquiries.js";
-import { Gate } from "../gate/gate.js";
+import type { Gate } from "../gate/gate.js";
 import { mask } from "../gate/redaction.js";
+import { bareGate } from "../gate/step.js";
 import type { Charge, Match, Verdict } from "../gate/verdict.js";
 import { accountOf } from "../journal/charges.js";
 import { type EventOf, type RunEvent, textOf } from "../journal/events.js";
@@ -57,12 +58,9 @@ export class Backtest {
         rule.mode === "shadow" ? { ...rule, mode: "enforce" as const } : rule,
       ),
     }));
-    this.#gate = new Gate({
-      controls: new ControlSet(enforced),
-      registry: undefined,
-      allows: () => true,
-      limits: { argumentBytes: Infinity, argumentDepth: 256 },
-      repair: false,
+    this.#gate = bareGate(new ControlSet(enforced), {
+      argumentBytes: Infinity,
+      argumentDepth: 256,
     });
   }
 

@@ -5,8 +5,8 @@ import { partOf } from "../base/source.js";
 import { ControlSet } from "../controls/control-set.js";
 import type { Rule } from "../controls/rule.js";
 import type { ParsedTest } from "../controls/shapes.js";
-import { Gate, type GateSettings } from "../gate/gate.js";
-import { checkStep } from "../gate/step.js";
+import type { GateSettings } from "../gate/gate.js";
+import { bareGate, checkStep } from "../gate/step.js";
 import type { Verdict } from "../gate/verdict.js";
 
 export interface TestReport {
@@ -26,13 +26,7 @@ export async function runControlTests(
       const alone = new ControlSet(
         controls.groups.map((other) => ({ ...other, rules: other === group ? rules : [] })),
       );
-      const gate = new Gate({
-        controls: alone,
-        registry: undefined,
-        allows: () => true,
-        limits,
-        repair: true,
-      });
+      const gate = bareGate(alone, limits);
       for (const [index, test] of (rule.definition.tests ?? []).entries()) {
         const source = partOf(rule.source, ["tests", index], test);
         const verdict = await checkStep(gate, test, { source, agent, defaults: defaultsFor(rule) });

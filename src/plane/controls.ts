@@ -5,7 +5,8 @@ import { DEFAULT_FILE_BYTES, partOf } from "../base/source.js";
 import { suggest } from "../base/words.js";
 import { ControlSet } from "../controls/control-set.js";
 import { combine, loadServed, type ServedControl } from "../controls/served.js";
-import { Gate } from "../gate/gate.js";
+import type { Gate } from "../gate/gate.js";
+import { bareGate } from "../gate/step.js";
 import { runControlTests, type TestReport } from "../lab/control-tests.js";
 import { limitsShape } from "../run/limits.js";
 import type { Catalog, StoredControl } from "./catalog.js";
@@ -89,11 +90,5 @@ function checkBase({ name, version, latest, isDeleted }: StoredControl, base: nu
 
 /** A gate that knows no tools, for steps that come with their own facts. */
 export function gateOf(controls: readonly ServedControl[]): Gate {
-  return new Gate({
-    controls: combine(new ControlSet([]), controls),
-    registry: undefined,
-    allows: () => true,
-    limits: LIMITS,
-    repair: true,
-  });
+  return bareGate(combine(new ControlSet([]), controls), LIMITS);
 }
