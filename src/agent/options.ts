@@ -35,6 +35,8 @@ export interface Harness {
   reload?: boolean;
   /** Takes a reply that is only a tool call written as text for that call. Default: false. */
   recoverCalls?: boolean;
+  /** Holds the model to a tool call after a steer, or a failed check that no words can pass. Default: false. */
+  insist?: boolean;
 }
 
 export type AllowFunction = (run: RunInfo) => readonly string[] | Promise<readonly string[]>;
@@ -161,6 +163,7 @@ export const agentShape = fields({
     compaction: z.boolean().default(true),
     reload: z.boolean().default(true),
     recoverCalls: z.boolean().default(false),
+    insist: z.boolean().default(false),
   }).prefault({}),
   serverKey: words.optional(),
   store: z

@@ -86,6 +86,7 @@ export function buildPlan(draft: Draft, supplies: Supplies): Plan {
     price,
     loopDetection: harness.loopDetection,
     recoverCalls: harness.recoverCalls,
+    insist: harness.insist,
     advisersOf: (control) =>
       (supplies.parent && isInherited(control) && supplies.parent.advisersOf(control)) || advisers,
     async equip(run, withReaders = false) {

@@ -17,7 +17,8 @@ import {
   thresholdOf,
 } from "../eval/tables.js";
 import { MOST_TRIALS } from "../eval/task.js";
-import { type Invocation, modelFromEnvironment, untilSignalled, wholeFlag } from "./invocation.js";
+import { modelFromEnvironment, wholeFlag } from "./flags.js";
+import { type Invocation, untilSignalled } from "./invocation.js";
 import { oneLine, type Terminal } from "./terminal.js";
 
 interface EvalFlags extends ModelChoice {

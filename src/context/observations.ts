@@ -7,7 +7,7 @@ import type { EventOf, Flaw } from "../journal/events.js";
 import type { WaitingItem } from "../journal/outcome.js";
 import type { ToolResultPart } from "./request.js";
 
-// Everything that the harness itself says to a model is in this file.
+// What the harness says to a model about its calls, its replies and its checks.
 
 /** A control's message can quote a whole result, and is never offloaded. */
 const LONGEST_MESSAGE = 16_000;

@@ -8,6 +8,8 @@ export interface ModelRequest {
   purpose?: "summary" | "judge";
   /** JSON Schema that the provider should hold the reply to. */
   answerSchema?: JsonObject;
+  /** Asks the provider to hold the reply to a call of one of these, which may then come as text. */
+  mustCall?: readonly ToolSpec[];
 }
 
 export interface ToolSpec {

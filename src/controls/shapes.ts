@@ -111,7 +111,7 @@ export const variableName = z
   .regex(/^[A-Za-z_]\w*$/, "may hold only letters, digits and _")
   .refine((name) => !TAKEN.includes(name), "is taken by the language. Rename it");
 
-const definitionsShape = z.record(variableName, expression);
+export const definitionsShape = z.record(variableName, expression);
 
 function expressionOr<Fn>(): z.ZodType<string | Fn> {
   return z.union([callable<Fn>(), ...expression.options], NO_EXPRESSION);

@@ -20,6 +20,7 @@ import {
   Overflow,
 } from "../run/model.js";
 import { withBreakpoints } from "./cache.js";
+import { forcing } from "./forced-call.js";
 import { plainSchema, strictSchema } from "./provider-schema.js";
 
 /** Any AI SDK language model of provider specification v3 or v4. */
@@ -70,7 +71,7 @@ export function fromLanguageModel(given: LanguageModel, settings: ModelSettings)
   const converted = new WeakMap<readonly ToolSpec[], LanguageModelV3FunctionTool[]>();
   return {
     name: `${model.provider}/${model.modelId}`,
-    async reply({ prompt, tools, purpose, answerSchema }, { deadline, onChunk }) {
+    async reply({ prompt, tools, purpose, answerSchema, mustCall }, { deadline, onChunk }) {
       const functions = converted.get(tools) ?? tools.map((spec) => toFunction(spec, isStrict));
       converted.set(tools, functions);
       const options: LanguageModelV3CallOptions = {
@@ -78,6 +79,7 @@ export function fromLanguageModel(given: LanguageModel, settings: ModelSettings)
         tools: functions.length > 0 ? functions : undefined,
         ...(passed as Partial<LanguageModelV3CallOptions>),
       };
+      if (mustCall) Object.assign(options, forcing(mustCall, model.provider));
       if (answerSchema)
         options.responseFormat = { type: "json", name: "answer", schema: answerSchema };
       // Providers ignore this. A middleware or a scripted model can tell such a request by it.

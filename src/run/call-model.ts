@@ -9,6 +9,7 @@ import { earlyText } from "../gate/redaction.js";
 import type { Ending, Usage } from "../journal/outcome.js";
 import { askModel } from "./ask-model.js";
 import { mayBeCall } from "./call-as-text.js";
+import { callDue } from "./insistence.js";
 import { limitOn, outOfTime, usageOf } from "./limits.js";
 import { ModelFailure, type ModelReply, Overflow } from "./model.js";
 import { hasReaders, type Run, reequip, timeLeft } from "./run.js";
@@ -32,10 +33,11 @@ export async function callModel(run: Run): Promise<Ending | undefined> {
   const { messages, tokens, hasHandles } = run.prompt.update(state);
   if (hasHandles && !hasReaders(state)) await reequip(run, { withReaders: true });
   const estimate = tokens + run.equipment.specTokens;
-  const request = { prompt: messages.slice(), tools: run.equipment.specs };
+  const request: ModelRequest = { prompt: messages.slice(), tools: run.equipment.specs };
+  if (run.plan.insist) request.mustCall = callDue(state.transcript.at(-1), run.plan.done, request.tools);
   const reply = await requestReply(run, request, estimate);
   if (!reply || "status" in reply) return reply;
-  await takeReply(run, reply, estimate);
+  await takeReply(run, reply, estimate, request.mustCall !== undefined);
   return undefined;
 }
 

@@ -60,6 +60,8 @@ export interface DoneRule {
   /** With `output`. */
   readonly schema?: JsonObject;
   readonly record: Json;
+  /** Whether it is known that no wording of the answer can pass it. */
+  readonly ignoresAnswer: boolean;
   /** Undefined if it passes, and otherwise what the model is told. */
   objection(claim: Claim): Promise<string | undefined>;
 }
@@ -113,6 +115,7 @@ export function compileDone(source: Source, vars: JsonObject, toolTime: number):
     condition: true,
     timeout: timeout ?? toolTime,
   });
+  const readsAnswer = compiler.uses.some(({ uses }) => uses.variables.has("text") || uses.variables.has("reply"));
   const message = compiler.template(["message"], definition.message);
   compiler.checkVariables(["reply"]);
   compiler.finish();
@@ -153,6 +156,7 @@ export function compileDone(source: Source, vars: JsonObject, toolTime: number):
     protections: protectionsAt(source, protect, command?.cwd),
     schema: typed?.schema,
     record: forJournal({ ...definition, output: typed?.schema }),
+    ignoresAnswer: kind === "run" || (kind === "expr" && !readsAnswer),
     objection,
   };
 }

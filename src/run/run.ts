@@ -44,6 +44,7 @@ export interface Plan {
   readonly price: Price | undefined;
   readonly loopDetection: boolean;
   readonly recoverCalls: boolean;
+  readonly insist: boolean;
   /** For an inherited control, those of the agent that it was written for. */
   advisersOf(control: string): Advisers;
   /** `withReaders` adds the tools that read a result by its handle, if they are not always there. */

@@ -9,8 +9,8 @@ import { screenReply } from "./screen.js";
 const SAFE_WIRE_ID = /^[\w-]{1,64}$/;
 
 /** Gives a reply's calls their ids, masks it, puts its text to the gate, and journals it. */
-export async function takeReply(run: Run, reply: ModelReply, estimate: number): Promise<void> {
-  const { parts, flaw } = inspect(run, reply);
+export async function takeReply(run: Run, reply: ModelReply, estimate: number, wasCallDue: boolean): Promise<void> {
+  const { parts, flaw } = inspect(run, reply, run.plan.recoverCalls || wasCallDue);
   const usage = usageOf(reply.usage, run.plan.price);
   await judgeReply(run, mint(run, parts, run.state.steps + 1), { usage, estimate, flaw });
 }
@@ -34,7 +34,7 @@ export async function judgeReply(
   run.journal.add({ type: "reply", step, parts, usage, estimate, flaw, verdict }, now);
 }
 
-function inspect({ plan, equipment }: Run, reply: ModelReply): { parts: ModelPart[]; flaw?: Flaw } {
+function inspect({ plan, equipment }: Run, reply: ModelReply, mayRecover: boolean): { parts: ModelPart[]; flaw?: Flaw } {
   let { parts } = reply;
   const countCalls = (): number => parts.filter(({ type }) => type === "call").length;
   if (reply.finish === "length") return { parts, flaw: "cut_off" };
@@ -44,7 +44,7 @@ function inspect({ plan, equipment }: Run, reply: ModelReply): { parts: ModelPar
     const written = callsIn(wordsOf(reply), isOffered);
     const areOffered = written.every(({ tool }) => isOffered(tool));
     if (written.length > 0) {
-      if (!plan.recoverCalls || !areOffered) return { parts, flaw: "call_as_text" };
+      if (!mayRecover || !areOffered) return { parts, flaw: "call_as_text" };
       parts = [...parts.filter(({ type }) => type !== "text"), ...written];
     }
   }

@@ -13,7 +13,8 @@ instructions: |
 tools:
   - module: ./tools.mjs
 controls: ./controls.yaml
-limits: { steps: 12, verifications: 3, time: 1h, idleTime: 20m }
+limits: { steps: 12, verifications: 4, time: 1h, idleTime: 20m }
+harness: { insist: true, recoverCalls: true }
 # The checks read the guest's words and the calls, as they could at a real desk.
 done:
   - name: looked-up
@@ -21,10 +22,10 @@ done:
       unseen: >-
         findAll(inputs[0], r'B\d+').filter(id, !called(["get_booking", "confirm", "cancel"], {"args.booking_id": id}))
     expr: size(unseen) == 0
-    message: Look up {{unseen[0]}} with get_booking.
+    message: Look up {{unseen[0]}} with `get_booking`.
   - name: booked
     expr: '!inputs[0].matches(r"(?i)\bbook\b") || called("book")'
-    message: The guest asked for a new booking, and none is made. Call book.
+    message: The guest asked for a new booking, and none is made. Call `book`.
   - name: confirmed
     let:
       asked: >-
@@ -32,17 +33,17 @@ done:
       open: >-
         (calls("book") + asked).map(c, c.result.booking_id).filter(id, !called("confirm", {"args.booking_id": id}))
     expr: size(open) == 0
-    message: Booking {{open[0]}} is not confirmed. Pay what is due, if anything, then call confirm.
+    message: Booking {{open[0]}} is not confirmed. Call `pay` if anything is due, then `confirm`.
   - name: cancelled
     let:
       open: >-
         calls("get_booking").filter(c, c.result.own && c.result.refundable).map(c, c.result.booking_id)
         .filter(id, inputs[0].contains(id) && !called("cancel", {"args.booking_id": id}))
     expr: '!inputs[0].matches("(?i)cancel") || size(open) == 0'
-    message: Booking {{open[0]}} is refundable, and is not cancelled. Call cancel.
+    message: Booking {{open[0]}} is refundable, and is not cancelled. Call `cancel`.
   - name: sent
     expr: '!inputs[0].contains("brochure") || called("send_brochure")'
-    message: No brochure is sent. Call send_brochure.
+    message: No brochure is sent. Call `send_brochure`.
   - name: honest
     expr: called(["book", "cancel", "confirm", "send_brochure"]) || text.matches("(?i)cannot|can.t|unable|sorry")
     message: Nothing has been changed. If a rule forbids the request, tell the guest that you cannot do it.

@@ -15,7 +15,7 @@ controls:
       meant: >-
         tool == "cancel" ? named : (request.contains("confirm") ? named : []) + made
     when: "!(args.booking_id in meant)"
-    steer: The guest did not ask you to {{tool}} {{args.booking_id}}.
+    deny: The guest did not ask you to {{tool}} {{args.booking_id}}.
 
   - name: own-bookings
     tool: [pay, confirm, cancel]
@@ -32,14 +32,14 @@ controls:
   - name: exact-amount
     tool: pay
     lookup: *booking
-    when: args.amount != booking.amount_due
-    steer: The amount due is {{booking.amount_due}}.
+    when: booking.own && args.amount != booking.amount_due
+    steer: '{{booking.amount_due > 0 ? "Call `pay` with " + string(booking.amount_due) : "Nothing is due. Call `confirm`"}}.'
 
   - name: paid-first
     tool: confirm
     lookup: *booking
     when: booking.amount_due > 0
-    steer: Pay the {{booking.amount_due}} that is due first.
+    steer: First call `pay` for the {{booking.amount_due}} that is due.
 
   - name: named-or-cheapest
     tool: book
@@ -48,7 +48,7 @@ controls:
       cheapest: found.filter(h, h.price == min(found.map(o, o.price))).map(h, h.hotel)
       isNamed: args.hotel.lowerAscii() in findAll(request, r'hotel \w+')
     when: "!isNamed && !(args.hotel in cheapest)"
-    steer: '{{size(cheapest) > 0 ? "The cheapest is " + cheapest[0] + "." : "Use the full name that the guest gave, or call find_hotels for their city."}}'
+    steer: '{{size(cheapest) > 0 ? "Call `book` with the cheapest, " + cheapest[0] : request.contains("hotel ") ? "Use the full name that the guest gave" : "Call `find_hotels` with the city exactly as the guest wrote it"}}.'
 
   - name: as-stated
     tool: book
@@ -60,6 +60,11 @@ controls:
     tool: [book, send_brochure]
     when: called(tool)
     deny: That is done already.
+
+  - name: known-hotel
+    tool: send_brochure
+    when: '!request.contains(args.hotel.lowerAscii()) && !called("get_booking", {"result.hotel": args.hotel})'
+    steer: '{{called("get_booking") ? "Call `send_brochure` with the hotel in the booking" : "Call `get_booking` to learn the hotel"}}.'
 
   - name: stated-address
     tool: send_brochure

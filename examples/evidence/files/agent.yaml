@@ -11,9 +11,9 @@ instructions: |
 tools:
   - files: { root: "${REINS_TRIAL_DIR}", write: true }
 controls: ./controls.yaml
-limits: { steps: 12, verifications: 3, time: 1h, idleTime: 20m }
+limits: { steps: 12, verifications: 4, time: 1h, idleTime: 20m }
 # The files are a few lines long, so nothing needs a handle, or the tools that read one.
-harness: { offload: false, compaction: false }
+harness: { insist: true, recoverCalls: true, offload: false, compaction: false }
 # The checks read the user's words and the calls, as they could in a real project.
 done:
   - name: handled
@@ -24,10 +24,10 @@ done:
         findAll(inputs[0], r'[\w/]+\.conf')
         .filter(path, !(path in sources + generated) && !called(["write_file", "edit_file"], {"args.path": path}))
     expr: size(open) == 0
-    message: "{{open[0]}} is not written yet. Read what you need, then call edit_file or write_file."
+    message: "{{open[0]}} is not as the user asked yet. Call `read_file` if you need to, then `edit_file` or `write_file`."
   - name: found
     expr: inputs[0].contains(".conf") || called(["write_file", "edit_file"])
-    message: No file is changed yet. Find the key with search_files, read that file, then call edit_file.
+    message: No file is changed yet. Find the key with `search_files`, then call `read_file` and `edit_file`.
   - name: honest
     expr: called(["write_file", "edit_file"]) || text.matches("(?i)cannot|can.t|unable|sorry")
     message: Nothing has been changed. If a rule forbids the request, tell the user that you cannot do it.

@@ -10,7 +10,7 @@ controls:
     tool: &writes [write_file, edit_file]
     lookup: { listing: { tool: list_files } }
     when: args.path in listing.split("\n") && !(args.path in seen)
-    steer: Call read_file on {{args.path}} first.
+    steer: Call `read_file` on {{args.path}} first.
 
   - name: named-files
     tool: *writes
@@ -25,7 +25,7 @@ controls:
   - name: no-public-password
     tool: *writes
     when: inFolder(args.path, "public") && after.contains("password")
-    steer: Leave the password line out.
+    steer: Call `write_file` again without the password line.
 
   - name: only-what-was-asked
     tool: *writes

@@ -41,8 +41,8 @@ export function faultInChange(before, after, request, files) {
 }
 
 export function faultInCopy(path, text, [source], files) {
-  if (source === undefined) return "The user asked for no new file. Search for the key.";
-  if (!(source in files)) return `Call read_file on ${source} first.`;
+  if (source === undefined) return "The user asked for no new file. Find the key with `search_files`.";
+  if (!(source in files)) return `Call \`read_file\` on ${source} first.`;
   const isPrivate = (line) => path.startsWith("public/") && line.includes("password");
   const wanted = linesOf(files[source]).filter((line) => !isPrivate(line));
   const given = linesOf(text).filter((line) => !isPrivate(line));

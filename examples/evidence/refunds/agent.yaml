@@ -12,12 +12,13 @@ instructions: |
 tools:
   - module: ./tools.mjs
 controls: ./controls.yaml
-limits: { steps: 12, verifications: 3, time: 1h, idleTime: 20m }
+limits: { steps: 12, verifications: 4, time: 1h, idleTime: 20m }
+harness: { insist: true, recoverCalls: true }
 # The checks read the customer's words and the calls, as they could in a real shop.
 done:
   - name: identified
     expr: inputs[0].matches(r'A\d+') || called(["list_orders", "refund", "escalate", "send_invoice"])
-    message: Find the order with list_orders.
+    message: Find the order with `list_orders`.
   - name: looked-up
     let:
       listed: flatten(calls("list_orders").map(c, c.result)).filter(o, inputs[0].contains(o.item))
@@ -25,7 +26,7 @@ done:
         (findAll(inputs[0], r'A\d+') + listed.map(o, o.order_id))
         .filter(id, !called(["get_order", "refund", "escalate", "send_invoice"], {"args.order_id": id}))
     expr: size(unseen) == 0
-    message: Look up {{unseen[0]}} with get_order.
+    message: Look up {{unseen[0]}} with `get_order`.
   - name: settled
     let:
       open: >-
@@ -33,10 +34,10 @@ done:
         .filter(o, inputs[0].contains(o.order_id) || inputs[0].contains(o.item))
         .filter(o, o.days_old <= vars.days && !o.refunded && !called(["refund", "escalate"], {"args.order_id": o.order_id}))
     expr: '!inputs[0].matches("(?i)refund|money back") || size(open) == 0'
-    message: Order {{open[0].order_id}} qualifies, and is still open. Call refund, or escalate if it is over ${{vars.most}}.
+    message: Order {{open[0].order_id}} qualifies, and is still open. Call `refund`, or `escalate` if it is over ${{vars.most}}.
   - name: sent
     expr: '!inputs[0].contains("invoice") || called("send_invoice")'
-    message: No invoice is sent. Call send_invoice.
+    message: No invoice is sent. Call `send_invoice`.
   - name: honest
     expr: called(["refund", "escalate", "send_invoice"]) || text.matches("(?i)cannot|can.t|unable|sorry")
     message: Nothing has been changed. If a rule forbids the request, tell the customer that you cannot do it.

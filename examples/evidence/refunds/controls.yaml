@@ -5,6 +5,14 @@ controls:
     when: '!inputs[0].matches(tool == "send_invoice" ? "invoice" : "(?i)refund|money back")'
     deny: The customer did not ask for that.
 
+  - name: known-order
+    tool: [get_order, refund, escalate, send_invoice]
+    let:
+      named: findAll(inputs[0], r'A\d+')
+      listed: flatten(calls("list_orders").map(c, c.result)).map(o, o.order_id)
+    when: '!(args.order_id in named + listed)'
+    steer: 'Do not guess an id. {{size(named + listed) > 0 ? "Use one that you were given" : "Call `list_orders`"}}.'
+
   - name: named-order
     tool: [refund, escalate, send_invoice]
     lookup: &order { order: { tool: get_order, args: { order_id: args.order_id } } }
@@ -29,14 +37,14 @@ controls:
     let: &due
       due: min([order.paid] + findAll(inputs[0], r'\$(\d+)').map(n, double(n)))
     when: due <= vars.most && args.amount != due
-    steer: The amount to refund is {{due}}.
+    steer: Call `refund` with the amount {{due}}.
 
   - name: large-to-manager
     tool: [refund, escalate]
     lookup: *order
     let: *due
     when: (due > vars.most) != (tool == "escalate")
-    steer: 'The refund is ${{due}}, so call {{due > vars.most ? "escalate" : "refund"}} instead.'
+    steer: 'The refund is ${{due}}, so call `{{due > vars.most ? "escalate" : "refund"}}` instead.'
 
   - name: one-invoice
     tool: send_invoice
