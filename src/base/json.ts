@@ -38,8 +38,18 @@ export function keepContents(_key: string, value: unknown): unknown {
   return value;
 }
 
+/** As a trip through JSON text would leave it, at a fraction of the cost. */
 export function clone<T extends Json>(value: T): T {
-  return JSON.parse(JSON.stringify(value));
+  if (typeof value !== "object" || value === null) return (value === 0 ? 0 : value) as T;
+  if (Array.isArray(value)) return value.map(clone) as T;
+  // Spreading defines own properties, so "__proto__" stays data.
+  const copy: JsonObject = { ...(value as JsonObject) };
+  for (const key of Object.keys(copy)) {
+    const inner = copy[key];
+    if (inner === undefined) delete copy[key];
+    else copy[key] = clone(inner);
+  }
+  return copy as T;
 }
 
 /** JSON text that is the same for equal values, whatever the order of their keys. */

@@ -28,6 +28,7 @@ export function portionsFor(offloadBytes: number, free: number): Portions {
 /** What stands in for each result of a turn that is not shown whole. The smallest are shown first. */
 export function previews(calls: readonly Call[], portions: Portions): Map<Call, string> {
   const results = resultsOf(calls);
+  if (results.every(([, { bytes }]) => bytes <= SHORT)) return new Map();
   let left = portions.turn;
   const offloaded = results
     .sort(([, a], [, b]) => a.bytes - b.bytes)
@@ -65,9 +66,10 @@ export function handles(calls: readonly Call[]): Map<Call, string> {
 }
 
 function resultsOf(calls: readonly Call[]): [Call, Kept][] {
-  return calls.flatMap((call): [Call, Kept][] =>
-    call.end?.type === "result" && call.end.shown ? [[call, call.end.shown]] : [],
-  );
+  const results: [Call, Kept][] = [];
+  for (const call of calls)
+    if (call.end?.type === "result" && call.end.shown) results.push([call, call.end.shown]);
+  return results;
 }
 
 function preview(handle: string, { text }: Kept, bytes: number): string {

@@ -25,12 +25,7 @@ export function render(passage: Passage, standIns?: ReadonlyMap<Call, string>): 
     case "reply":
       return renderReply(passage);
     case "calls":
-      return [
-        {
-          role: "tool",
-          content: passage.calls.flatMap((call) => resultOf(call, standIns?.get(call))),
-        },
-      ];
+      return [{ role: "tool", content: resultsOf(passage.calls, standIns) }];
     case "nudge":
       return [fromUser(describeNudge(passage))];
     case "verification":
@@ -46,22 +41,22 @@ function renderReply(reply: EventOf<"reply">): PromptMessage[] {
     return [{ role: "assistant", content: [words] }, fromUser(whySetAside(reply))];
   }
   const parts = reply.verdict?.changes ? withText(reply.parts, text) : reply.parts;
-  const content = parts.flatMap(assistantPart);
+  const content = parts.map(assistantPart).filter((part) => part !== undefined);
   const saysSomething = text.trim() !== "" || parts.some(({ type }) => type === "call");
   return [{ role: "assistant", content: saysSomething ? content : [...content, textPart("")] }];
 }
 
-function assistantPart(part: Part): AssistantPart[] {
+function assistantPart(part: Part): AssistantPart | undefined {
   const metadata = part.metadata && { providerOptions: part.metadata };
   if (part.type === "call") {
     const toolCallId = part.wireId ?? part.id;
     const toolName = wireName(part.tool);
-    return [{ type: "tool-call", toolCallId, toolName, input: echo(part.input), ...metadata }];
+    return { type: "tool-call", toolCallId, toolName, input: echo(part.input), ...metadata };
   }
-  if (!metadata && part.text.trim() === "") return [];
+  if (!metadata && part.text.trim() === "") return undefined;
   // A signature covers the reasoning's exact text.
   const isSigned = part.type === "reasoning" && metadata;
-  return [{ type: part.type, text: isSigned ? part.text : part.text.toWellFormed(), ...metadata }];
+  return { type: part.type, text: isSigned ? part.text : part.text.toWellFormed(), ...metadata };
 }
 
 /** Providers accept only an object here, whatever the model wrote. */
@@ -74,18 +69,19 @@ function echo(input: string): JsonObject {
   return JSON.parse(JSON.stringify(value).replace(/\\\\|\\ud[89a-f][\da-f]{2}/g, mend));
 }
 
-function resultOf(call: Call, standIn: string | undefined): ToolResultPart[] {
-  const { part, end } = call;
-  if (!end) return [];
-  const toolCallId = part.wireId ?? part.id;
-  return [
-    {
+function resultsOf(calls: readonly Call[], standIns?: ReadonlyMap<Call, string>): ToolResultPart[] {
+  const results: ToolResultPart[] = [];
+  for (const call of calls) {
+    const { part, end } = call;
+    if (!end) continue;
+    results.push({
       type: "tool-result",
-      toolCallId,
+      toolCallId: part.wireId ?? part.id,
       toolName: wireName(part.tool),
-      output: observe(call, end, standIn),
-    },
-  ];
+      output: observe(call, end, standIns?.get(call)),
+    });
+  }
+  return results;
 }
 
 function textPart(text: string): { type: "text"; text: string } {

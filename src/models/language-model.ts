@@ -158,7 +158,7 @@ function toReply(
   { content, finishReason, usage }: Generated,
   allowMissingFinish: boolean,
 ): ModelReply {
-  const parts = content.flatMap(toPart);
+  const parts = content.map(toPart).filter((part) => part !== undefined);
   const { unified = "other", raw } = finishReason ?? {};
   const hasCalls = parts.some(({ type }) => type === "call");
   const isMissing = (unified === "other" || unified === "error") && !raw;
@@ -186,16 +186,16 @@ function toReply(
   };
 }
 
-function toPart(content: LanguageModelV3Content): ModelPart[] {
+function toPart(content: LanguageModelV3Content): ModelPart | undefined {
   const metadata = content.providerMetadata && (toJson(content.providerMetadata) as JsonObject);
   if (content.type === "text" || content.type === "reasoning") {
-    return [{ type: content.type, text: content.text, metadata }];
+    return { type: content.type, text: content.text, metadata };
   }
   // Reins offers no tools that a provider runs itself, and has no use for files or sources.
-  if (content.type !== "tool-call" || content.providerExecuted) return [];
+  if (content.type !== "tool-call" || content.providerExecuted) return undefined;
   const { toolCallId, toolName, input } = content;
   const text = typeof input === "string" ? input : JSON.stringify(input ?? {});
-  return [{ type: "call", wireId: toolCallId ?? "", tool: toolName ?? "", input: text, metadata }];
+  return { type: "call", wireId: toolCallId ?? "", tool: toolName ?? "", input: text, metadata };
 }
 
 interface ProviderError {
