@@ -77,7 +77,7 @@ export class Gate {
   }
 
   async #call(proposal: Proposal, facts: Facts): Promise<Judgement> {
-    const { controls, registry, allows, limits } = this.settings;
+    const { controls, registry, allows, limits, repair } = this.settings;
     const name = proposal.tool;
     const tool = registry?.tools.get(name) ?? registry?.stranger?.(name, proposal.mcp);
     if (registry && !tool) return { verdict: this.#unavailable("unknown_tool", name, facts) };
@@ -88,7 +88,9 @@ export class Gate {
       return { verdict: findings.verdict({}) };
 
     const parsed = parseArguments(proposal.input, limits);
-    const first = "complaint" in parsed ? parsed : await this.#validate(tool, parsed.value);
+    const schema = tool?.input ?? ANY_ARGUMENTS;
+    const first =
+      "complaint" in parsed ? parsed : bounded(await schema.validate(parsed.value, repair), limits);
     if ("complaint" in first) {
       if (first.isForbidden) return { verdict: refusal("deny", "forbidden", first.complaint) };
       const message = sentence(`The arguments for ${name} are not valid: ${first.complaint}`);
@@ -125,7 +127,7 @@ export class Gate {
           },
         };
       }
-      const again = await this.#validate(tool, clone(input));
+      const again = bounded(await schema.validate(clone(input), repair), limits);
       if ("complaint" in again) {
         const cause = rule.verb === "redact" ? "Masking" : `Control "${rule.name}"`;
         const message = `${cause} made the arguments invalid: ${again.complaint}.`;
@@ -152,12 +154,6 @@ export class Gate {
     const mayRun = verdict.decision === "allow" || (proposal.promptsUser && asksAnyone(verdict));
     const cleared = tool && mayRun ? ({ tool, ...valid } as Cleared) : undefined;
     return { verdict, cleared, proposed: first.input, toolDigest: tool?.digest };
-  }
-
-  async #validate(tool: RegisteredTool | undefined, input: Json): Promise<Valid | Invalid> {
-    const valid = await (tool?.input ?? ANY_ARGUMENTS).validate(input, this.settings.repair);
-    // Decoding can uncover depth that was hidden in a string.
-    return ("args" in valid && tooDeep(valid.args, this.settings.limits)) || valid;
   }
 
   #unavailable(cause: "unknown_tool" | "not_allowed", name: string, facts: Facts): Verdict {
@@ -251,6 +247,11 @@ export class Gate {
       return { status: "failed", unjudged: maskSecrets(messageOf(error)) };
     }
   }
+}
+
+/** Decoding can uncover depth that was hidden in a string. */
+function bounded(valid: Valid | Invalid, limits: ArgumentLimits): Valid | Invalid {
+  return ("args" in valid && tooDeep(valid.args, limits)) || valid;
 }
 
 function without(names: readonly string[] | undefined, rules: Applicable): Applicable {

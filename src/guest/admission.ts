@@ -173,7 +173,7 @@ export class Applicant {
   }
 
   #judge(run: Gated, call: Call, now: number): Promise<Judgement> {
-    const proposal = { ...proposalOf(call), promptsUser: this.#given.promptsUser };
+    const proposal = { promptsUser: this.#given.promptsUser, ...proposalOf(call) };
     return judgeCall(run, proposal, run.state.facts(now, { call: call.part.id }));
   }
 

@@ -192,10 +192,10 @@ export class GuestRun {
    * has `pause` return the answer. It pauses once for a call, so that answers stay in step.
    */
   async admitWithPause(
-    call: GuestCall & { key: string },
+    call: Omit<GuestCall, "pausesAgain"> & { key: string },
     pause: (item: WaitingItem) => unknown,
   ): Promise<Admission> {
-    const admission = await this.admit({ ...call, pausesAgain: true });
+    const admission = await this.admit({ pausesAgain: true, ...call });
     if (admission.type !== "waiting" || admission.item.kind !== "approval") return admission;
     const answer = answerIn(pause(admission.item));
     if (answer) await this.answer(call.key, answer);

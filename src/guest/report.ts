@@ -33,7 +33,9 @@ export type Report =
   /** It was broken off, and nobody knows whether it landed. */
   | { isInterrupted: true };
 
+type Returned = Extract<Report, { value: unknown } | { failure: string }>;
 type Intent = EventOf<"intent">;
+type Result = Extract<CallEnd, { type: "result" }>;
 
 /** Some of a result's company, as the gate let it through. */
 interface Screened<Value> {
@@ -52,10 +54,41 @@ export async function takeReport(
   report: Report,
   conceal: Revealed["conceal"] = (said) => said,
 ): Promise<Labelled> {
+  if (hasCompany(report)) return takeWithCompany(run, call, report, conceal);
+  await takeAlone(run, call.intent, report, conceal);
+  const end = call.end as Result;
+  const delivery = deliveryOf(call, end);
+  return end.shown ? Object.assign(delivery, { labels: [] }) : delivery;
+}
+
+function hasCompany(report: Report): report is Returned {
+  if (!("value" in report || "failure" in report)) return false;
+  return report.also !== undefined || Boolean(report.labels?.length);
+}
+
+function takeAlone(
+  run: Gated,
+  intent: Intent,
+  report: Report,
+  conceal: Revealed["conceal"],
+): Promise<void> | undefined {
+  if ("value" in report) return takeResult(run, intent, report.value, { conceal });
+  if ("failure" in report) return takeFailure(run, intent, `${conceal(report.failure)}`);
+  if ("error" in report) return takeError(run, intent, conceal(messageOf(report.error)));
+  const value = "The call was interrupted, and may have happened.";
+  const about = { call: intent.call, tool: intent.tool };
+  return void run.journal.add({ type: "result", ...about, status: "interrupted", value });
+}
+
+async function takeWithCompany(
+  run: Gated,
+  call: Call & { intent: Intent },
+  report: Returned,
+  conceal: Revealed["conceal"],
+): Promise<Labelled> {
   const { intent } = call;
-  const company: Company = "value" in report || "failure" in report ? report : {};
-  const main = "value" in report ? report.value : "failure" in report ? report.failure : null;
-  const { also, labels = [] } = company;
+  const main = "value" in report ? report.value : report.failure;
+  const { also, labels = [] } = report;
   const second =
     also === undefined
       ? undefined
@@ -69,16 +102,9 @@ export async function takeReport(
 
   if (refused && "failure" in report) await takeFailure(run, intent, asText(refused.subject));
   else if (refused) await takeResult(run, intent, refused.subject);
-  else if ("value" in report) await takeResult(run, intent, report.value, { conceal });
-  else if ("failure" in report) await takeFailure(run, intent, `${conceal(report.failure)}`);
-  else if ("error" in report) await takeError(run, intent, conceal(messageOf(report.error)));
-  else {
-    const value = "The call was interrupted, and may have happened.";
-    const about = { call: intent.call, tool: intent.tool };
-    run.journal.add({ type: "result", ...about, status: "interrupted", value });
-  }
+  else await takeAlone(run, intent, report, conceal);
 
-  const end = call.end as Extract<CallEnd, { type: "result" }>;
+  const end = call.end as Result;
   if (!end.shown) return deliveryOf(call, end);
   // A judge that is asked again can answer otherwise, and its first no stands.
   if (refused) return inWords("withheld", "The call did run, but its result is withheld.");
