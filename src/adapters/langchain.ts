@@ -33,9 +33,10 @@ export function reins(
   };
   const runFor = ({ runtime, state }: ModelRequest | ToolCallRequest): GuestRun => {
     const { thread_id, reins: given } = runtime.configurable ?? {};
-    const { id = thread_id?.toString(), ...caller } =
+    const { id, actor, context } =
       given === undefined ? {} : checked(identityShape, given, "configurable.reins");
-    return guests.run({ ...caller, id: id ?? runIdOn(state.messages.findLast(runIdOn)) });
+    const known = id ?? thread_id?.toString() ?? runIdOn(state.messages.findLast(runIdOn));
+    return guests.run({ id: known, actor, context });
   };
   const middleware = createMiddleware({
     name: "reins",
@@ -45,8 +46,9 @@ export function reins(
       const response = await callModel(guests, run, request, handler as never);
       const reply = "structuredResponse" in response ? response.messages.at(-1) : response;
       // Providers are not sent a message's `response_metadata`.
+      const mark = { reins: { agent, run: run.id } };
       if (reply && MINTED_ID.test(run.id))
-        reply.response_metadata = { ...reply.response_metadata, reins: { agent, run: run.id } };
+        reply.response_metadata = Object.assign({}, reply.response_metadata, mark);
       return response as never;
     },
     wrapToolCall: (request, handler) => callTool(runFor(request), request, handler as never),

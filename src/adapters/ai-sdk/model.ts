@@ -76,11 +76,11 @@ export function guardedModel({ guests, runOf, tools: known, marks }: Setting, mo
           `Under ai-sdk, ${name} was not given to guard, so no control applies to its calls.`,
         );
     const tools = given.tools && guests.offer(given.tools);
-    return (retries: readonly Retry[]): Request => ({
-      ...given,
-      tools,
-      prompt: retries.length === 0 ? prompt : [...prompt, ...retries.flatMap(exchangeOf)],
-    });
+    return (retries: readonly Retry[]): Request => {
+      if (retries.length > 0)
+        return { ...given, tools, prompt: [...prompt, ...retries.flatMap(exchangeOf)] };
+      return tools === given.tools && prompt === given.prompt ? given : { ...given, tools, prompt };
+    };
   };
   return {
     specificationVersion: model.specificationVersion,
@@ -192,11 +192,10 @@ function replyIn({
   return {
     text: textIn(content, "text", "") ?? "",
     reasoning: textIn(content, "reasoning", ""),
-    calls: content.flatMap((part) =>
-      part.type === "tool-call" && !part.providerExecuted
-        ? { tool: part.toolName, args: part.input }
-        : [],
-    ),
+    calls: content
+      .filter((part) => part.type === "tool-call")
+      .filter(({ providerExecuted }) => !providerExecuted)
+      .map(({ toolName, input }) => ({ tool: toolName, args: input })),
     usage: { inputTokens: usage?.inputTokens.total, outputTokens: usage?.outputTokens.total },
   };
 }
