@@ -63,13 +63,24 @@ export function within<T>(
 }
 
 class Countdown implements Deadline {
+  #endsAt: number;
+  #isOver = false;
   #timer: NodeJS.Timeout | undefined;
   #controller: AbortController | undefined;
   readonly #onTimeout: () => void;
 
   constructor(milliseconds: number, onTimeout: () => void) {
     this.#onTimeout = onTimeout;
-    this.#timer = setTimeout(onTimeout, Math.min(milliseconds, LONGEST_TIMER));
+    this.#endsAt = performance.now() + milliseconds;
+    // No timer can fire before the next tick, and work that is over by then is spared the cost of one.
+    process.nextTick(() => this.#setTimer());
+  }
+
+  #setTimer(): void {
+    if (this.#isOver) return;
+    clearTimeout(this.#timer);
+    const left = Math.max(0, Math.ceil(this.#endsAt - performance.now()));
+    this.#timer = setTimeout(this.#onTimeout, Math.min(left, LONGEST_TIMER));
   }
 
   get signal(): AbortSignal {
@@ -78,14 +89,13 @@ class Countdown implements Deadline {
   }
 
   extend(milliseconds: number): void {
-    if (!this.#timer) return;
-    clearTimeout(this.#timer);
-    this.#timer = setTimeout(this.#onTimeout, Math.min(milliseconds, LONGEST_TIMER));
+    this.#endsAt = performance.now() + milliseconds;
+    this.#setTimer();
   }
 
   cancel(): void {
+    this.#isOver = true;
     clearTimeout(this.#timer);
-    this.#timer = undefined;
   }
 
   async abort(why: "timeout" | "stopped"): Promise<void> {
