@@ -17,6 +17,7 @@ const project = (name, { suffix, exclude = [], timeout, stores = [], ...rest }) 
 });
 
 export default defineConfig({
+  oxc: { include: /\.(c?ts|tsx)$/ },
   resolve: {
     alias: [
       { find: /^reins$/, replacement: at("src/index.ts") },

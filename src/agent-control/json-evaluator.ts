@@ -1,7 +1,7 @@
-import { Ajv } from "ajv";
 import { z } from "zod";
 import { invalid, messageOf } from "../base/errors.js";
 import { canonical, fieldAt, isObject, type Json, type JsonObject } from "../base/json.js";
+import libraries from "../base/libraries.cjs";
 import { compilePattern, LINEAR_ENGINE, patternShape } from "../base/patterns.js";
 import { parseShape } from "../base/shape.js";
 import type { Source } from "../base/source.js";
@@ -80,6 +80,7 @@ function schemaCheck(schema: JsonObject, source: Source): (value: Json) => strin
   if (Object.keys(schema).length === 0) return () => undefined;
   const { $schema, $async, ...rest } = schema;
   const options = { strict: false, validateFormats: false, ownProperties: true };
+  const { Ajv } = libraries.ajv();
   try {
     const validate = new Ajv({ ...options, code: { regExp: LINEAR_ENGINE } }).compile(rest);
     return (value) => {

@@ -1,5 +1,5 @@
-import { RE2JS } from "re2js";
 import { z } from "zod";
+import libraries from "../base/libraries.cjs";
 import { compilePattern, patternShape } from "../base/patterns.js";
 import { parseShape, words } from "../base/shape.js";
 import { type Evaluator, settings } from "./evaluator.js";
@@ -38,6 +38,7 @@ const listShape = settings({
 
 export const list: Evaluator = (config) => {
   const { values, match_mode, case_sensitive, logic, match_on } = parseShape(listShape, config);
+  const { RE2JS } = libraries.re2js();
   const choices = values.map((value) => RE2JS.quote(pythonText(value))).join("|");
   const [before, after] = EDGES[match_mode];
   const listed = compilePattern(`${case_sensitive ? "" : "(?i)"}${before}(?:${choices})${after}`);

@@ -1,4 +1,4 @@
-import picomatch from "picomatch";
+import libraries from "./libraries.cjs";
 
 export type NameMatcher = (name: string) => boolean;
 
@@ -13,13 +13,13 @@ export function nameMatcher(patterns: readonly string[]): NameMatcher {
   if (names.has("*")) return () => true;
   if (globs.length === 0) return (name) => names.has(name);
   // A name is not a path, so "*" also covers dots and slashes.
-  const matches = picomatch(globs, { bash: true, dot: true, flags: "s" });
+  const matches = libraries.picomatch()(globs, { bash: true, dot: true, flags: "s" });
   return (name) => names.has(name) || matches(name);
 }
 
 /** Matches a relative path if a glob matches it, or a folder that it is in. */
 export function pathMatcher(globs: readonly string[]): NameMatcher {
-  const matches = picomatch([...globs], { dot: true });
+  const matches = libraries.picomatch()([...globs], { dot: true });
   return (path) => path.split("/").some((_, at, all) => matches(all.slice(0, at + 1).join("/")));
 }
 

@@ -1,6 +1,7 @@
 import type { Options } from "ajv";
-import { RE2JS } from "re2js";
+import type { RE2JS } from "re2js";
 import { messageOf } from "./errors.js";
+import libraries from "./libraries.cjs";
 import { words } from "./shape.js";
 import { sentence } from "./words.js";
 
@@ -12,7 +13,7 @@ const MOST_CACHED_PATTERNS = 10_000;
 
 export function compilePattern(pattern: string): RE2JS {
   if (patterns.size >= MOST_CACHED_PATTERNS) patterns.clear();
-  const compiled = patterns.get(pattern) ?? RE2JS.compile(pattern);
+  const compiled = patterns.get(pattern) ?? libraries.re2js().RE2JS.compile(pattern);
   patterns.set(pattern, compiled);
   return compiled;
 }
@@ -41,6 +42,6 @@ export function ajvEngine(test: (pattern: string) => (text: string) => boolean):
 }
 
 export const LINEAR_ENGINE = ajvEngine((pattern) => {
-  const compiled = compilePattern(RE2JS.translateRegExp(pattern));
+  const compiled = compilePattern(libraries.re2js().RE2JS.translateRegExp(pattern));
   return (text) => compiled.test(text);
 });

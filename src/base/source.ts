@@ -1,18 +1,9 @@
 import { readFileSync, statSync } from "node:fs";
 import { dirname, isAbsolute, join } from "node:path";
-import {
-  isMap,
-  isNode,
-  isScalar,
-  isSeq,
-  LineCounter,
-  parseDocument,
-  type Scalar,
-  visit,
-  type YAMLError,
-} from "yaml";
+import type { Scalar, YAMLError } from "yaml";
 import { invalid, messageOf, type Problem } from "./errors.js";
 import { type Path, parseExactly } from "./json.js";
+import libraries from "./libraries.cjs";
 
 /** A value that a user wrote, in a file or in code, with the means to point at any part of it. */
 export interface Source {
@@ -70,6 +61,7 @@ export function readSource(
 
 /** `file` is what the problems of `text` call it. */
 export function parseSource(text: string, file: string): Source {
+  const { LineCounter, parseDocument, visit } = libraries.yaml();
   const lineCounter = new LineCounter();
   const document = parseDocument(text, {
     lineCounter,
@@ -150,6 +142,7 @@ function explainSyntax({ code, message }: YAMLError): string {
 
 /** Where `path` is written, or else the nearest thing around it that is. */
 function offsetOf(root: unknown, path: Path): number {
+  const { isMap, isNode, isScalar, isSeq } = libraries.yaml();
   let node = root;
   let offset = isNode(root) ? (root.range?.[0] ?? 0) : 0;
   for (const key of path) {

@@ -1,9 +1,9 @@
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
 import type { Options, ValidateFunction } from "ajv";
-import { Ajv2019 } from "ajv/dist/2019.js";
-import { Ajv2020 } from "ajv/dist/2020.js";
-import formats from "ajv-formats";
+import type { Ajv2019 } from "ajv/dist/2019.js";
+import type { Ajv2020 } from "ajv/dist/2020.js";
 import { clone, isObject, isPartOf, type Json, type JsonObject, toJson } from "../base/json.js";
+import libraries from "../base/libraries.cjs";
 import { ajvEngine, LINEAR_ENGINE } from "../base/patterns.js";
 import {
   describeErrors,
@@ -216,13 +216,14 @@ function compileAfresh(schema: JsonObject, purpose: Purpose): ValidateFunction {
   // An `$async` validator returns a promise, which would pass for true.
   const { $schema, $async, ...rest } = schema;
   // 2019-09 reads draft-07 and adds `unevaluatedProperties`, which closing a schema needs.
-  const Dialect = /draft-0|2019/.test(`${$schema}`) ? Ajv2019 : Ajv2020;
+  const isOlder = /draft-0|2019/.test(`${$schema}`);
+  const Dialect = isOlder ? libraries.ajv2019().Ajv2019 : libraries.ajv2020().Ajv2020;
   const key = `${Dialect.name} ${purpose}`;
   let ajv = instances.get(key);
   if (!ajv) {
     const shared = { strict: false, allErrors: true, verbose: true, ownProperties: true };
     ajv = new Dialect({ ...shared, logger: false, multipleOfPrecision: 8, ...OPTIONS[purpose] });
-    formats.default(ajv);
+    libraries.ajvFormats().default(ajv);
     instances.set(key, ajv);
   }
   try {

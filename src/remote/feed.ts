@@ -3,10 +3,10 @@ import type { ClientRequest, IncomingMessage } from "node:http";
 import { dirname, resolve } from "node:path";
 import { text as textOf } from "node:stream/consumers";
 import { createParser } from "eventsource-parser";
-import writeFileAtomic from "write-file-atomic";
 import { z } from "zod";
 import { messageOf, ReinsError, warn } from "../base/errors.js";
 import { digestOf } from "../base/json.js";
+import libraries from "../base/libraries.cjs";
 import { type Feed, loadServed, type ServedControl, type Supply } from "../controls/served.js";
 import { actorShape } from "../controls/shapes.js";
 import { type Connection, errorIn, unreachable } from "./connection.js";
@@ -133,7 +133,7 @@ export class RemoteFeed implements Feed {
     try {
       mkdirSync(dirname(this.file), { recursive: true });
       const text = JSON.stringify({ ...offer, controls: this.#good });
-      writeFileAtomic.sync(this.file, text, { mode: 0o600 });
+      libraries.writeFileAtomic().sync(this.file, text, { mode: 0o600 });
     } catch (error) {
       warn(`The server's controls cannot be kept on disk: ${messageOf(error)}. Set REINS_CACHE.`);
     }

@@ -1,9 +1,9 @@
 import { hash } from "node:crypto";
 import { readFileSync, statSync } from "node:fs";
 import { basename, resolve } from "node:path";
-import picomatch from "picomatch";
 import { invalid } from "../base/errors.js";
 import { isGlob, NEGATION_MEND, pathMatcher } from "../base/globs.js";
+import libraries from "../base/libraries.cjs";
 import { isInside, pathWithin, walk, whereItLeads } from "../base/paths.js";
 import { pathFrom, type Source } from "../base/source.js";
 
@@ -17,7 +17,7 @@ export interface Protection {
 
 /** The files that match `pattern`, which is a glob, a file or a folder, from the folder `from`. */
 export function protection(pattern: string, from: string): Protection {
-  const { base, glob } = picomatch.scan(pattern, { unescape: true });
+  const { base, glob } = libraries.picomatch().scan(pattern, { unescape: true });
   const root = resolve(from, base);
   const matches = glob ? pathMatcher([glob]) : () => true;
   // Settled now, so that swapping the folder for a link does not move the protection.

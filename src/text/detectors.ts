@@ -1,4 +1,4 @@
-import { countrySpecs, isValidIBAN } from "ibantools";
+import libraries from "../base/libraries.cjs";
 
 export interface Span {
   start: number;
@@ -88,6 +88,7 @@ function isCard(found: string, before: () => string): boolean {
 }
 
 function ibanLength(found: string): number {
+  const { countrySpecs, isValidIBAN } = libraries.ibantools();
   const length = countrySpecs[found.slice(0, 2).toUpperCase()]?.chars;
   const [whole = ""] = (length && new RegExp(`^(?:\\W?\\w){${length}}\\b`).exec(found)) || [];
   return whole && isValidIBAN(whole.replace(/\W/g, "").toUpperCase()) ? whole.length : 0;

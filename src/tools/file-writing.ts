@@ -1,6 +1,6 @@
 import { mkdirSync, readFileSync, statSync } from "node:fs";
 import { dirname } from "node:path";
-import writeFileAtomic from "write-file-atomic";
+import libraries from "../base/libraries.cjs";
 import { type Tool, tool } from "../gate/tool.js";
 import { ToolFailure } from "../gate/traits.js";
 import type { Confinement } from "./confinement.js";
@@ -24,7 +24,7 @@ export function writingTools(confinement: Confinement): Tool<never>[] {
       if (statSync(real, { throwIfNoEntry: false })?.isFile() === false)
         throw new ToolFailure(`${path} exists, and is not a file.`);
       mkdirSync(dirname(real), { recursive: true });
-      writeFileAtomic.sync(real, content);
+      libraries.writeFileAtomic().sync(real, content);
       return `Wrote ${path}.`;
     },
   });
@@ -61,7 +61,9 @@ export function writingTools(confinement: Confinement): Tool<never>[] {
         throw new Error(`old_text is not in ${args.path}. Read it, and copy the text exactly.`);
       if (text.includes(before, at + 1))
         throw new Error(`old_text occurs more than once in ${args.path}. Include more around it.`);
-      writeFileAtomic.sync(real, text.slice(0, at) + after + text.slice(at + before.length));
+      libraries
+        .writeFileAtomic()
+        .sync(real, text.slice(0, at) + after + text.slice(at + before.length));
       return `Edited ${args.path}.`;
     },
     reconcile(args) {
