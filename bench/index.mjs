@@ -45,7 +45,8 @@ const TABLES = {
       ["", ...sizes.map((steps) => `${whole(steps)} steps`)],
       [row("Reins", reins), row("`ai` generateText", ai)],
     );
-    ratio("Times faster at 200 steps", ai[200].ms / reins[200].ms, { least: 3 });
+    ratio("Times faster at 200 steps", ai[200].ms / reins[200].ms, { least: 5 });
+    ratio("Times faster at 1,000 steps", ai[1000].ms / reins[1000].ms, { least: 10 });
     ratio("A step at 1,000 to one at 20", perStep(reins, 1000) / perStep(reins, 20), { most: 1.5 });
     // A short run's steps carry its start-up, which flatters the ratio above.
     const added = (from, to) => (reins[to].ms - reins[from].ms) / (to - from);
@@ -78,6 +79,7 @@ const TABLES = {
     );
     ratio("Times faster", langchain[200].ms / reins[200].ms, { least: 12 });
     ratio("Times smaller", langchain[200].bytes / reins[200].bytes, { least: 50 });
+    ratio("To two bare commits", reins[200].ms / floor[200].ms, { most: 3 });
   },
 
   async resume() {
@@ -157,6 +159,7 @@ const TABLES = {
   strands: adapter("strands", { warmUps: 3, rounds: 3 }),
   "openai-agents": adapter("openai-agents", { warmUps: 3, rounds: 3 }),
   langchain: adapter("langchain", { warmUps: 25, rounds: 15 }),
+  import: async () => (await import("./import.mjs")).default(),
   hook: async () => (await import("./hook.mjs")).default(),
 
   async postgres() {
@@ -169,6 +172,7 @@ const TABLES = {
       contestants.map((name, at) => [names[at], whole(perStep(found[name], 200))]),
     );
     ratio("Times faster", found.dbos[200].ms / found.reins[200].ms, { least: 2 });
+    ratio("To two bare commits", found.reins[200].ms / found.floor[200].ms, { most: 3 });
   },
 
   push: async () => (await import("./server/push.mjs")).default(),
