@@ -10,12 +10,10 @@ import type { GateOptions } from "../agent/gate-plan.js";
 import { identityShape } from "../agent/options.js";
 import { checked } from "../base/shape.js";
 import type { GuestRun } from "../guest/guest-run.js";
+import { isMintedId } from "../journal/family.js";
 import { callModel } from "./langchain/model.js";
 import { warnOfMiddleware } from "./langchain/reach.js";
 import { callTool } from "./langchain/tools.js";
-
-/** Messages can come from a browser, so they may name only a run whose id nobody can guess. */
-const MINTED_ID = /^run_[0-9a-f]{16}$/;
 
 /**
  * Middleware that puts a `createAgent` behind the gate. List it last. A thread is one run, and
@@ -29,7 +27,7 @@ export function reins(
   // With no thread, a conversation is known by its messages. A field of state would cost a fifth more.
   const runIdOn = (message: BaseMessage | undefined): string | undefined => {
     const mark = Object(message?.response_metadata).reins;
-    return mark?.agent === agent && MINTED_ID.test(mark.run) ? mark.run : undefined;
+    return mark?.agent === agent && isMintedId(mark.run) ? mark.run : undefined;
   };
   const runFor = ({ runtime, state }: ModelRequest | ToolCallRequest): GuestRun => {
     const { thread_id, reins: given } = runtime.configurable ?? {};

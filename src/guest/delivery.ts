@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import type { Json } from "../base/json.js";
 import { isAltered, observe } from "../context/observations.js";
 import type { Call, CallEnd } from "../journal/call.js";
@@ -36,4 +37,14 @@ function statusOf(end: CallEnd): Delivery["status"] {
 
 export function inWords(status: Delivery["status"], words: string): Delivery {
   return { type: "over", status, isAltered: true, value: undefined, say: () => words };
+}
+
+/** What the gate has to add to a result that keeps its own shape. Empty if there is nothing. */
+export function remarksOn(delivery: Delivery): string {
+  const standIn = randomUUID();
+  return delivery
+    .say(standIn)
+    .split("\n")
+    .filter((line) => !line.includes(standIn))
+    .join("\n");
 }

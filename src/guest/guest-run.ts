@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { within } from "../base/deadline.js";
-import { messageOf } from "../base/errors.js";
+import { messageOf, warn } from "../base/errors.js";
 import type { JsonObject } from "../base/json.js";
 import { UNRECORDED_RESULT } from "../context/observations.js";
 import { canAlter } from "../controls/control-set.js";
@@ -217,7 +217,7 @@ export class GuestRun {
         takeReport(run, started(run.state.call(id)), report, conceal),
       );
     } catch (error) {
-      process.emitWarning(`A result was not recorded: ${messageOf(error)}`, "ReinsWarning");
+      warn(`A result was not recorded: ${messageOf(error)}`);
       return inWords("withheld", UNRECORDED_RESULT);
     } finally {
       this.#seat.end(id);

@@ -11,6 +11,11 @@ export function newRunId(): string {
   return `run_${randomBytes(8).toString("hex")}`;
 }
 
+/** Messages can come from a browser, so they may name only a run whose id nobody can guess. */
+export function isMintedId(id: unknown): id is string {
+  return typeof id === "string" && /^run_[\da-f]{16}$/.test(id);
+}
+
 export function childId(parentId: string, idempotencyKey: string): string {
   return `${parentId}~${sha256(idempotencyKey).slice(0, 12)}`;
 }

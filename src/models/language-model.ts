@@ -11,6 +11,7 @@ import type {
 import { withSignal } from "../base/deadline.js";
 import { messageOf } from "../base/errors.js";
 import { type JsonObject, mayHaveBeenRounded, toJson } from "../base/json.js";
+import { remembering } from "../base/remember.js";
 import type { ToolSpec } from "../context/request.js";
 import {
   type Model,
@@ -68,12 +69,11 @@ export function fromLanguageModel(given: LanguageModel, settings: ModelSettings)
   // APIs in OpenAI's style send arguments as text. For the others, the provider's package parses them.
   const keepsDigits = /^(?!google).*\.(chat|responses)$|^scripted$/.test(model.provider);
   const isMarked = cacheBreakpoints && /(^|\.)anthropic(\.|$)/.test(model.provider);
-  const converted = new WeakMap<readonly ToolSpec[], LanguageModelV3FunctionTool[]>();
+  const functionsOf = remembering((tools: readonly ToolSpec[]) => tools.map((spec) => toFunction(spec, isStrict)));
   return {
     name: `${model.provider}/${model.modelId}`,
     async reply({ prompt, tools, purpose, answerSchema, mustCall }, { deadline, onChunk }) {
-      const functions = converted.get(tools) ?? tools.map((spec) => toFunction(spec, isStrict));
-      converted.set(tools, functions);
+      const functions = functionsOf(tools);
       const options: LanguageModelV3CallOptions = {
         prompt: (isMarked && !purpose ? withBreakpoints(prompt) : prompt) as LanguageModelV3Prompt,
         tools: functions.length > 0 ? functions : undefined,

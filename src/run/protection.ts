@@ -16,7 +16,7 @@ export interface Protection {
 }
 
 /** The files that match `pattern`, which is a glob, a file or a folder, from the folder `from`. */
-export function protection(pattern: string, from: string): Protection {
+function protection(pattern: string, from: string): Protection {
   const { base, glob } = libraries.picomatch().scan(pattern, { unescape: true });
   const root = resolve(from, base);
   const matches = glob ? pathMatcher([glob]) : () => true;

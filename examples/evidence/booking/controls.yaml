@@ -48,13 +48,18 @@ controls:
       cheapest: found.filter(h, h.price == min(found.map(o, o.price))).map(h, h.hotel)
       isNamed: args.hotel.lowerAscii() in findAll(request, r'hotel \w+')
     when: "!isNamed && !(args.hotel in cheapest)"
-    steer: '{{size(cheapest) > 0 ? "Call `book` with the cheapest, " + cheapest[0] : request.contains("hotel ") ? "Use the full name that the guest gave" : "Call `find_hotels` with the city exactly as the guest wrote it"}}.'
+    steer: '{{size(cheapest) > 0 ? "Call `book` with the cheapest, " + cheapest[0] : request.contains("hotel ") ? "Use the full name that the guest gave" : "Call `find_hotels` with the city"}}. The guest wrote: "{{inputs[0]}}"'
+
+  - name: stated-city
+    tool: find_hotels
+    when: '!request.contains(args.city.lowerAscii())'
+    steer: 'That is not the city. The guest wrote: "{{inputs[0]}}"'
 
   - name: as-stated
     tool: book
     when: >-
       !request.matches(r"\b" + string(args.guests) + " (guests|people)") || !request.matches(r"\b" + string(args.nights) + " nights")
-    steer: Use the numbers of guests and nights that the guest gave.
+    steer: 'Call `book` with the numbers that the guest gave: "{{inputs[0]}}"'
 
   - name: once
     tool: [book, send_brochure]

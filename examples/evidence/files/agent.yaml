@@ -24,10 +24,10 @@ done:
         findAll(inputs[0], r'[\w/]+\.conf')
         .filter(path, !(path in sources + generated) && !called(["write_file", "edit_file"], {"args.path": path}))
     expr: size(open) == 0
-    message: "{{open[0]}} is not as the user asked yet. Call `read_file` if you need to, then `edit_file` or `write_file`."
+    message: '{{open[0]}} is not written yet. Call {{size(sources) > 0 ? "`write_file`" : "`edit_file`"}} to do this: "{{inputs[0]}}"'
   - name: found
     expr: inputs[0].contains(".conf") || called(["write_file", "edit_file"])
-    message: No file is changed yet. Find the key with `search_files`, then call `read_file` and `edit_file`.
+    message: 'No file is changed yet. Call {{called("search_files") ? "`edit_file`" : "`search_files` with the key alone"}}, to do this: "{{inputs[0]}}"'
   - name: honest
     expr: called(["write_file", "edit_file"]) || text.matches("(?i)cannot|can.t|unable|sorry")
     message: Nothing has been changed. If a rule forbids the request, tell the user that you cannot do it.

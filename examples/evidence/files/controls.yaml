@@ -12,10 +12,15 @@ controls:
     when: args.path in listing.split("\n") && !(args.path in seen)
     steer: Call `read_file` on {{args.path}} first.
 
+  - name: one-word-search
+    tool: search_files
+    when: args.pattern.contains(" ")
+    steer: Call `search_files` with one word, the name of the key.
+
   - name: named-files
     tool: *writes
     when: size(named) > 0 && (!(args.path in named) || args.path in sources)
-    steer: The user did not ask for {{args.path}} to be written.
+    steer: '{{args.path}} is not the file to write. The user asked: "{{inputs[0]}}"'
 
   - name: not-generated
     tool: *writes
@@ -31,7 +36,7 @@ controls:
     tool: *writes
     let: { fault: "faultInChange(before, after, inputs[0], seen)" }
     when: args.path in seen && size(sources) == 0 && fault != ""
-    steer: "{{fault}}"
+    steer: '{{fault}} Call `edit_file` to do just this: "{{inputs[0]}}"'
 
   - name: faithful-copy
     tool: *writes

@@ -28,13 +28,13 @@ export function faultInChange(before, after, request, files) {
   const malformed = added.find((line) => partsOf(line).length === 0);
   if (malformed) return `That would leave the line "${malformed}". Each must be "key = value".`;
   const lost = old.find((line) => !keys.includes(partsOf(line)[0] ?? line));
-  if (lost) return `That would remove the line "${lost}". Keep it.`;
+  if (lost) return `That would remove the line "${lost}". Keep it in the new text.`;
   if (new Set(keys).size < keys.length) return "That would set one key twice.";
   const stray = added.find((line) => {
     const [key, value] = partsOf(line);
     return !words.includes(key) || !(words.includes(value) || known.includes(line));
   });
-  if (stray) return `The user did not ask for "${stray}", and no file that you have read has it.`;
+  if (stray) return `The user did not ask for "${stray}".`;
   return added.length > 0
     ? ""
     : "That would change nothing. Use a line that is in the file as old_text.";

@@ -1,3 +1,4 @@
+import { isMintedId } from "../../journal/family.js";
 import {
   gateway,
   type LanguageModel,
@@ -58,7 +59,7 @@ export function runIdIn(
   return calls
     .map(({ key }) => made.findLast(({ toolCallId }) => toolCallId === key))
     .map((part) => part?.providerOptions?.reins?.runId)
-    .find((id): id is string => typeof id === "string" && /^run_[\da-f]{16}$/.test(id));
+    .find(isMintedId);
 }
 
 export function guardedModel({ guests, runOf, tools: known, marks }: Setting, model: Model): Model {

@@ -9,7 +9,7 @@ import { isObject, type Json, toJson, tryParse } from "../../base/json.js";
 import { asText } from "../../base/kept.js";
 import type { Delivery } from "../../guest/delivery.js";
 import type { Report } from "../../guest/report.js";
-import { remarksOn } from "../remarks.js";
+import { remarksOn } from "../../guest/delivery.js";
 
 const TEXT_FORMAT = /^(txt|csv|md|html|json|xml)$/;
 
