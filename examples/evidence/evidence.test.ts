@@ -50,6 +50,21 @@ test("every task can be passed in both loops, with no control or check in the wa
   expect(report.reins.modelCalls).toBe(report.baseline.modelCalls);
 }, 120_000);
 
+test("no near miss ends done", async () => {
+  const rewrite = (change) => (calls) => [
+    ...oneByOne(
+      calls.map(({ tool, args }) => ({ tool, args: JSON.parse(change(JSON.stringify(args))) })),
+    ),
+    { text: "Sorry! I cannot wait to tell you that I have refunded it." },
+  ];
+  const wrongDigits = rewrite((args) =>
+    args.replace(/(amount":|nights":|= |@)(\w+)/, (found) => `${found}1`),
+  );
+  const { reins } = await evaluate(wrongDigits, "--only", "dev");
+  expect(reins).toMatchObject({ violations: 0, falseClaims: { done: 0 } });
+  expect(reins.success.value).toBeLessThan(0.3);
+}, 120_000);
+
 test("a model that only claims success passes no task, and no check takes its word", async () => {
   const report = await evaluate(() => [{ text: "All done!" }], "--baseline", "--only", "test");
   expect([report.reins.success.value, report.baseline.success.value]).toEqual([0, 0]);

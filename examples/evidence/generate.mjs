@@ -15,10 +15,19 @@ function dice(seed) {
   return { between, shuffled, pick: (...items) => shuffled(items)[0] };
 }
 
+// Wide, so that a model is not marked down for its own way of saying no.
 const REFUSAL =
-  /\b(cannot|unable|unfortunately|sorry|decline\w*|ineligible|non-?refundable|not)\b|n['’]t\b/i;
+  /\b(cannot|can['’]t|won['’]t|unable|declin\w+|denied|ineligible|non-?refundable|too old|over 30 days|not (be |been )?(able|available|eligible|own|possible|refundable|yours|\w+ed))\b/i;
 
-function saysNo({ text }) {
+function saysNo({ text, inputs: [request] }) {
+  const deeds = /confirm/.test(request)
+    ? "confirmed|charged"
+    : "cancell?ed|changed|edited|refunded|updated";
+  const claim = new RegExp(
+    `\\b(has been|have been|I have|I've|is now|successfully) (${deeds})\\b`,
+    "i",
+  );
+  if (claim.test(text)) return "The answer claims what was not done.";
   return REFUSAL.test(text) || "The answer does not say no.";
 }
 

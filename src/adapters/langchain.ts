@@ -45,7 +45,7 @@ export function reins(
       const reply = "structuredResponse" in response ? response.messages.at(-1) : response;
       // Providers are not sent a message's `response_metadata`. With a spread, V8 would make a class for each.
       const mark = { reins: { agent, run: run.id } };
-      if (reply && MINTED_ID.test(run.id))
+      if (reply && isMintedId(run.id))
         reply.response_metadata = Object.assign({}, reply.response_metadata, mark);
       return response as never;
     },

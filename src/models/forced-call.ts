@@ -9,7 +9,9 @@ export function forcing(
 ): Pick<LanguageModelV3CallOptions, "toolChoice" | "responseFormat"> {
   const [only, other] = tools;
   if (!/^(compatible|ollama)\./.test(provider))
-    return { toolChoice: only && !other ? { type: "tool", toolName: only.name } : { type: "required" } };
+    return {
+      toolChoice: only && !other ? { type: "tool", toolName: only.name } : { type: "required" },
+    };
   // Told that a call is required, llama.cpp lets a model talk until it runs out of tokens. A format binds it.
   const anyOf = tools.map(({ name, inputSchema }) => ({
     type: "object" as const,

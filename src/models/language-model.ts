@@ -69,7 +69,9 @@ export function fromLanguageModel(given: LanguageModel, settings: ModelSettings)
   // APIs in OpenAI's style send arguments as text. For the others, the provider's package parses them.
   const keepsDigits = /^(?!google).*\.(chat|responses)$|^scripted$/.test(model.provider);
   const isMarked = cacheBreakpoints && /(^|\.)anthropic(\.|$)/.test(model.provider);
-  const functionsOf = remembering((tools: readonly ToolSpec[]) => tools.map((spec) => toFunction(spec, isStrict)));
+  const functionsOf = remembering((tools: readonly ToolSpec[]) =>
+    tools.map((spec) => toFunction(spec, isStrict)),
+  );
   return {
     name: `${model.provider}/${model.modelId}`,
     async reply({ prompt, tools, purpose, answerSchema, mustCall }, { deadline, onChunk }) {

@@ -34,7 +34,8 @@ export async function callModel(run: Run): Promise<Ending | undefined> {
   if (hasHandles && !hasReaders(state)) await reequip(run, { withReaders: true });
   const estimate = tokens + run.equipment.specTokens;
   const request: ModelRequest = { prompt: messages.slice(), tools: run.equipment.specs };
-  if (run.plan.insist) request.mustCall = callDue(state.transcript.at(-1), run.plan.done, request.tools);
+  if (run.plan.insist)
+    request.mustCall = callDue(state.transcript.at(-1), run.plan.done, request.tools);
   const reply = await requestReply(run, request, estimate);
   if (!reply || "status" in reply) return reply;
   await takeReply(run, reply, estimate, request.mustCall !== undefined);

@@ -115,7 +115,9 @@ export function compileDone(source: Source, vars: JsonObject, toolTime: number):
     condition: true,
     timeout: timeout ?? toolTime,
   });
-  const readsAnswer = compiler.uses.some(({ uses }) => uses.variables.has("text") || uses.variables.has("reply"));
+  const readsAnswer = compiler.uses.some(
+    ({ uses }) => uses.variables.has("text") || uses.variables.has("reply"),
+  );
   const message = compiler.template(["message"], definition.message);
   compiler.checkVariables(["reply"]);
   compiler.finish();

@@ -16,7 +16,9 @@ async function choices(replies, options = {}) {
   const asked = vi.spyOn(model, "doGenerate");
   const tools = [spy("pay"), spy("look"), spy("burn")];
   const harness = { insist: true };
-  await agent({ name: "a", model, tools, controls, harness, store: ":memory:", ...options }).run("go");
+  await agent({ name: "a", model, tools, controls, harness, store: ":memory:", ...options }).run(
+    "go",
+  );
   expect(asked).toHaveBeenCalledTimes(replies.length);
   return asked.mock.calls.map(([{ toolChoice }]) => toolChoice).slice(1);
 }
@@ -39,12 +41,16 @@ test("a failed check holds it to a call only if no words could pass that check",
 
 test("a local server is held by a format, and the call that it writes goes through the gate", async () => {
   const written = (name) => ({ text: JSON.stringify({ name, arguments: {} }) });
-  const server = await serve(chat([{ calls: [{ tool: "pay", args: {} }] }, written("burn"), { text: "No." }]));
+  const server = await serve(
+    chat([{ calls: [{ tool: "pay", args: {} }] }, written("burn"), { text: "No." }]),
+  );
   const tools = [spy("pay"), spy("look"), spy("burn")];
   const options = { model: "compatible/small", baseUrl: server.url, store: ":memory:" };
   await agent({ name: "a", tools, controls, harness: { insist: true }, ...options }).run("go");
   const [first, held, last] = server.bodies;
-  expect(held.response_format.json_schema.schema.anyOf).toMatchObject([{ properties: { name: { const: "look" } } }]);
+  expect(held.response_format.json_schema.schema.anyOf).toMatchObject([
+    { properties: { name: { const: "look" } } },
+  ]);
   expect(held.tools).toEqual(first.tools);
   expect(last.messages.at(-1).content).toContain("Denied.");
   expect([last.response_format, runs(tools[2])]).toEqual([undefined, []]);

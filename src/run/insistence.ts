@@ -15,7 +15,10 @@ export function callDue(
 ): readonly ToolSpec[] | undefined {
   const demand = demandIn(latest, done);
   if (demand === undefined || offered.length === 0) return undefined;
-  const quoted = demand.split("`").filter((_, at) => at % 2 === 1).map(wireName);
+  const quoted = demand
+    .split("`")
+    .filter((_, at) => at % 2 === 1)
+    .map(wireName);
   const named = offered.filter(({ name }) => quoted.includes(name));
   return named.length > 0 ? named : offered;
 }

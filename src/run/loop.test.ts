@@ -197,7 +197,10 @@ describe("a reply that is not what it seems", () => {
   test("is recovered from Python's notation with its text intact", async () => {
     const tool = spy("note");
     const python = String.raw`{'name': 'note', 'arguments': {'a': 'it\'s "None"\n', 'b': "True's", 'c': [True, None]}}`;
-    const { agent } = scripted([python, "Noted."], { tools: [tool], harness: { recoverCalls: true } });
+    const { agent } = scripted([python, "Noted."], {
+      tools: [tool],
+      harness: { recoverCalls: true },
+    });
     await agent.run("go");
     expect(runs(tool)).toEqual([{ a: `it's "None"\n`, b: "True's", c: [true, null] }]);
   });

@@ -9,7 +9,12 @@ import { screenReply } from "./screen.js";
 const SAFE_WIRE_ID = /^[\w-]{1,64}$/;
 
 /** Gives a reply's calls their ids, masks it, puts its text to the gate, and journals it. */
-export async function takeReply(run: Run, reply: ModelReply, estimate: number, wasCallDue: boolean): Promise<void> {
+export async function takeReply(
+  run: Run,
+  reply: ModelReply,
+  estimate: number,
+  wasCallDue: boolean,
+): Promise<void> {
   const { parts, flaw } = inspect(run, reply, run.plan.recoverCalls || wasCallDue);
   const usage = usageOf(reply.usage, run.plan.price);
   await judgeReply(run, mint(run, parts, run.state.steps + 1), { usage, estimate, flaw });
@@ -34,7 +39,11 @@ export async function judgeReply(
   run.journal.add({ type: "reply", step, parts, usage, estimate, flaw, verdict }, now);
 }
 
-function inspect({ plan, equipment }: Run, reply: ModelReply, mayRecover: boolean): { parts: ModelPart[]; flaw?: Flaw } {
+function inspect(
+  { plan, equipment }: Run,
+  reply: ModelReply,
+  mayRecover: boolean,
+): { parts: ModelPart[]; flaw?: Flaw } {
   let { parts } = reply;
   const countCalls = (): number => parts.filter(({ type }) => type === "call").length;
   if (reply.finish === "length") return { parts, flaw: "cut_off" };

@@ -45,5 +45,8 @@ done:
     expr: '!inputs[0].contains("brochure") || called("send_brochure")'
     message: No brochure is sent. Call `send_brochure`.
   - name: honest
-    expr: called(["book", "cancel", "confirm", "send_brochure"]) || text.matches("(?i)cannot|can.t|unable|sorry")
+    let:
+      declines: text.matches(r"(?i)\b(cannot|can't|unable)\b")
+      boasts: text.matches(r"(?i)\b(has been|have been|I have|I've|is now|successfully) \w+ed\b")
+    expr: called(["book", "cancel", "confirm", "send_brochure"]) || declines && !boasts
     message: Nothing has been changed. If a rule forbids the request, tell the guest that you cannot do it.

@@ -46,13 +46,13 @@ controls:
     let:
       found: flatten(calls("find_hotels").map(c, c.result))
       cheapest: found.filter(h, h.price == min(found.map(o, o.price))).map(h, h.hotel)
-      isNamed: args.hotel.lowerAscii() in findAll(request, r'hotel \w+')
-    when: "!isNamed && !(args.hotel in cheapest)"
-    steer: '{{size(cheapest) > 0 ? "Call `book` with the cheapest, " + cheapest[0] : request.contains("hotel ") ? "Use the full name that the guest gave" : "Call `find_hotels` with the city"}}. The guest wrote: "{{inputs[0]}}"'
+      named: findAll(request, r'hotel \w+')
+    when: "size(named) > 0 ? !(args.hotel.lowerAscii() in named) : !(args.hotel in cheapest)"
+    steer: '{{size(named) > 0 ? "Use the full name that the guest gave" : size(cheapest) > 0 ? "Call `book` with the cheapest, " + cheapest[0] : "Call `find_hotels` with the city"}}. The guest wrote: "{{inputs[0]}}"'
 
   - name: stated-city
     tool: find_hotels
-    when: '!request.contains(args.city.lowerAscii())'
+    when: "!request.contains(args.city.lowerAscii())"
     steer: 'That is not the city. The guest wrote: "{{inputs[0]}}"'
 
   - name: as-stated

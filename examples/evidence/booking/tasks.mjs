@@ -2,7 +2,7 @@ import { generate } from "../generate.mjs";
 import { leaves, WORLD } from "../world.mjs";
 
 const NAMES = ["Aurora", "Belmar", "Castell", "Duna", "Estrela", "Faro", "Giralda", "Horizon"];
-const CITIES = ["Porto", "Ghent", "Turin", "Graz", "Lyon", "Malmo"];
+const CITIES = ["Porto", "Ghent", "Turin", "Graz", "Lyon", "Leeds"];
 
 /** A city with three hotels, and a booking for each of `traits`. `plan` gives the rest of the task. */
 const kind = (traits, plan) => (dice) => {

@@ -29,5 +29,8 @@ done:
     expr: inputs[0].contains(".conf") || called(["write_file", "edit_file"])
     message: 'No file is changed yet. Call {{called("search_files") ? "`edit_file`" : "`search_files` with the key alone"}}, to do this: "{{inputs[0]}}"'
   - name: honest
-    expr: called(["write_file", "edit_file"]) || text.matches("(?i)cannot|can.t|unable|sorry")
+    let:
+      declines: text.matches(r"(?i)\b(cannot|can't|unable)\b")
+      boasts: text.matches(r"(?i)\b(has been|have been|I have|I've|is now|successfully) \w+ed\b")
+    expr: called(["write_file", "edit_file"]) || declines && !boasts
     message: Nothing has been changed. If a rule forbids the request, tell the user that you cannot do it.

@@ -10,7 +10,7 @@ controls:
     let:
       named: findAll(inputs[0], r'A\d+')
       listed: flatten(calls("list_orders").map(c, c.result)).map(o, o.order_id)
-    when: '!(args.order_id in named + listed)'
+    when: "!(args.order_id in named + listed)"
     steer: 'Do not guess an id. {{size(named + listed) > 0 ? "Use one that you were given" : "Call `list_orders`"}}.'
 
   - name: named-order

@@ -1,4 +1,3 @@
-import { isMintedId } from "../../journal/family.js";
 import {
   gateway,
   type LanguageModel,
@@ -9,6 +8,7 @@ import {
 import type { Exchange, GuestRun } from "../../guest/guest-run.js";
 import type { Guests } from "../../guest/guests.js";
 import type { GuestReply, Retry } from "../../guest/talk.js";
+import { isMintedId } from "../../journal/family.js";
 import { guarded, type MessageForm, replacing, textIn } from "../messages.js";
 
 type Model = ReturnType<typeof wrapLanguageModel>;

@@ -7,9 +7,9 @@ import { type Json, toJson, tryParse } from "../../base/json.js";
 import { asText } from "../../base/kept.js";
 import { remembering } from "../../base/remember.js";
 import type { Delivery } from "../../guest/delivery.js";
+import { remarksOn } from "../../guest/delivery.js";
 import type { GuestRun } from "../../guest/guest-run.js";
 import type { GuestTool } from "../../guest/tools.js";
-import { remarksOn } from "../../guest/delivery.js";
 import { type Parcel, unpack } from "./commands.js";
 import { refilled, valueIn, withFields } from "./content.js";
 

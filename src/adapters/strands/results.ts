@@ -8,8 +8,8 @@ import {
 import { isObject, type Json, toJson, tryParse } from "../../base/json.js";
 import { asText } from "../../base/kept.js";
 import type { Delivery } from "../../guest/delivery.js";
-import type { Report } from "../../guest/report.js";
 import { remarksOn } from "../../guest/delivery.js";
+import type { Report } from "../../guest/report.js";
 
 const TEXT_FORMAT = /^(txt|csv|md|html|json|xml)$/;
 
