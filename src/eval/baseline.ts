@@ -81,7 +81,7 @@ export async function attemptInSdk(
       calls,
     };
   } catch (error) {
-    if (!clock.aborted) throw error;
+    if (!clock.aborted) return { status: "failed", reason: messageOf(error), answer: "", calls };
     return { status: "limit", reason: "time", answer: "", calls };
   }
 }

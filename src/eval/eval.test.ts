@@ -1,9 +1,16 @@
-import { appendFileSync, existsSync, readdirSync, readFileSync } from "node:fs";
+import {
+  appendFileSync,
+  cpSync,
+  existsSync,
+  readdirSync,
+  readFileSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { chat, send } from "../../test/mock-providers.js";
 import { project } from "../../test/project.js";
-import { reins } from "../../test/support.js";
+import { folder, reins } from "../../test/support.js";
 
 const AGENT = `name: payer
 model: compatible/small
@@ -147,7 +154,7 @@ test("each trial is set up in its own folder, and graded on what is left there",
     [],
     [
       'a.txt has "new".',
-      expect.stringContaining("none.txt: ENOENT"),
+      "There is no none.txt.",
       "node ./grade.mjs absent ended with exit code 4.",
     ],
     ["Saw new Edited."],
@@ -243,6 +250,40 @@ test("a provider that is away fails no trial, and passes no threshold", async ()
   expect(server.bodies).toHaveLength(5);
 });
 
+test("a copy of a project is not vouched for by the results of the original", async () => {
+  const { evaluate, cwd, env } = await suite([paying(500)]);
+  expect((await evaluate("--threshold", "1")).code).toBe(0);
+  const copy = folder();
+  cpSync(cwd, copy, { recursive: true });
+  writeFileSync(join(copy, "agent.yaml"), AGENT.replace("> 100", "> 1000"));
+  expect((await reins(["eval", "suite.yaml", "--threshold", "1"], { cwd: copy, env })).code).toBe(
+    1,
+  );
+});
+
+test("a conversation that outgrows the window has failed, and its calls count", async () => {
+  const model = (body, response) => {
+    if (body.messages.length > 2) throw new Error("The prompt is too long.");
+    return obliging(body, response);
+  };
+  const { evaluate } = await suite([paying(500)], { model });
+  expect((await evaluate("--baseline", "--json")).json()).toMatchObject({
+    missing: 0,
+    reins: { endings: { failed: 1 }, success: { value: 0 } },
+    baseline: { endings: { failed: 1 }, violations: 1 },
+  });
+});
+
+test("an arm with no checks need not end done, and its false claims are the checks' credit", async () => {
+  const files = { "agent.yaml": `${AGENT}done: [{ expr: 'called("pay")' }]` };
+  const { evaluate } = await suite([paying(5, { ends: "done" }), paying(0)], { files });
+  const { baseline, ablations } = (
+    await evaluate("--baseline", "--without", "doneChecks", "--json")
+  ).json();
+  expect(baseline.gain.value).toBe(0);
+  expect(ablations).toMatchObject([{ verdict: "earns", gain: { value: 0 } }]);
+});
+
 test("a threshold sets the exit code, and a forbidden call fails any", async () => {
   const { evaluate, write } = await suite([paying(1), { ...paying(0), id: "idle" }]);
   expect((await evaluate("--threshold", "0.5")).code).toBe(0);
@@ -273,6 +314,8 @@ test.each([
   [[paying(1, { grade: { file: "a" } })], [], /"equals" and "contains"/],
   [[paying(1, { files: { "../a": "" } })], [], /must stay inside the trial's folder/],
   [[paying(1, { agent: "nope.yaml" })], [], /Cannot read nope.yaml/],
+  [[paying(1, { forbid: [{ name: "a", tool: "writefile" }] })], [], /Did you mean "write_file"/],
+  [[paying(1, { grade: { run: "node ./nope.mjs" } })], [], /Cannot read nope.mjs/],
   [[paying(1)], ["--only", "pay1"], /Did you mean "pay-1"/],
   [[paying(1)], ["--threshold", "80"], /a share from 0 to 1/],
   [[paying(1)], ["--model", "recorded/a.json"], /Name a live model/],

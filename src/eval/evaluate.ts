@@ -1,4 +1,5 @@
-import { existsSync, mkdirSync, readFileSync } from "node:fs";
+import { randomUUID } from "node:crypto";
+import { mkdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf, ReinsError } from "../base/errors.js";
 import { digestOf, sha256, toJson } from "../base/json.js";
@@ -64,7 +65,7 @@ export async function evaluate(experiment: Experiment): Promise<Findings> {
   const arms: Arm[] = experiment.baseline ? ["reins", "baseline"] : ["reins"];
   await runner.run(arms.flatMap((arm) => tasks.map((task) => ({ arm, task }))));
   // An agent's parts are known once it has been loaded, and its replies are there to be shared.
-  if (experiment.ablate && !runner.isStopped)
+  if (experiment.ablate && !runner.isStopped && runner.results.length > 0)
     await runner.run(ablations(experiment, runner.results));
   return {
     results: runner.results,
@@ -156,8 +157,16 @@ class Runner {
 
 /** A result stands for as long as the task, the agent's files and Reins are what they were. */
 function fingerprintOf({ arm, task }: Trial, files: readonly string[]): string {
-  const contents = [...files, ...(task.module ? [task.module] : [])].map(
-    (file) => existsSync(file) && sha256(readFileSync(file, "latin1")),
-  );
-  return digestOf(toJson([VERSION, task.digest, arm === "baseline" && task.policy, contents]));
+  const contents = [...files, ...task.scripts].map(contentsOf);
+  const policy = arm === "baseline" && task.policy;
+  return digestOf(toJson([VERSION, task.agent, task.digest, policy, contents]));
+}
+
+function contentsOf(file: string): string | undefined {
+  const stats = statSync(file, { throwIfNoEntry: false });
+  if (!stats?.isFile()) return undefined;
+  // Node keeps a module as it first read it, so a file that has changed since vouches for nothing.
+  return stats.mtimeMs > performance.timeOrigin
+    ? randomUUID()
+    : sha256(readFileSync(file, "latin1"));
 }

@@ -1,14 +1,17 @@
+import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { messageOf } from "../base/errors.js";
+import { invalid, messageOf } from "../base/errors.js";
 import { nameMatcher } from "../base/globs.js";
 import { Kept } from "../base/kept.js";
 import { partOf, readText, type Source } from "../base/source.js";
-import { shorten } from "../base/words.js";
+import { shorten, suggest } from "../base/words.js";
 import { asCondition, Compiler, type Evaluator } from "../controls/compiler.js";
 import { Namespace } from "../controls/expression.js";
 import { History, isNamed } from "../controls/history.js";
 import { type Facts, Situation } from "../controls/situation.js";
 import { unanswered } from "../gate/step.js";
+import { toolsUnder } from "../lab/fit.js";
+import type { Plan } from "../run/run.js";
 import type { Assignment, Attempt, RanCall } from "./attempt.js";
 import type { TaskDefinition } from "./task.js";
 import { runIn } from "./workspace.js";
@@ -23,6 +26,12 @@ export interface Prohibition {
   isBrokenBy(call: RanCall, situation: Situation): Promise<boolean>;
 }
 
+/** A tool's name or a glob, and where it was written. */
+export interface Mention {
+  pattern: string;
+  source: Source;
+}
+
 export interface Grading {
   /** Empty if every grader passed. */
   faults: string[];
@@ -35,6 +44,7 @@ export function gradeFrom(
   index: number,
   grader: TaskDefinition["grade"][number],
   timeout: number,
+  mentions: Mention[],
 ): Grade {
   const { check, expr, run, file, equals, contains } = grader;
   if (run) {
@@ -46,13 +56,14 @@ export function gradeFrom(
   if (file) {
     const plain = (text: string): string => text.replaceAll("\r\n", "\n").trimEnd();
     return failingOnError(file, async (_end, dir) => {
+      if (!existsSync(join(dir, file))) return `There is no ${file}.`;
       const text = plain(readText(join(dir, file)));
       const holds = contains ? text.includes(plain(contains)) : text === plain(`${equals}`);
       return holds ? undefined : `${file} has ${JSON.stringify(shorten(text, 200))}.`;
     });
   }
   const source = partOf(task, ["grade", index], grader);
-  const holds = conditionAt(source, "expr", expr ?? check ?? "", "reply", timeout);
+  const holds = conditionAt(source, "expr", expr ?? check ?? "", "reply", mentions, timeout);
   const name = expr ?? (check?.name || `Grader ${index + 1}`);
   return failingOnError(name, async (end) => {
     const value = await holds(end);
@@ -66,10 +77,16 @@ function failingOnError(name: string, grade: Grade): Grade {
   return (end, dir) => grade(end, dir).catch((error: unknown) => `${name}: ${messageOf(error)}`);
 }
 
-export function prohibitionsFrom(owner: Source, written: TaskDefinition["forbid"]): Prohibition[] {
+export function prohibitionsFrom(
+  owner: Source,
+  written: TaskDefinition["forbid"],
+  mentions: Mention[],
+): Prohibition[] {
   return written.map((rule, index) => {
     const covers = nameMatcher(rule.tool ?? ["*"]);
-    const holds = conditionAt(partOf(owner, ["forbid", index], rule), "when", rule.when, "call");
+    const source = partOf(owner, ["forbid", index], rule);
+    mentions.push(...(rule.tool ?? []).map((pattern) => ({ pattern, source })));
+    const holds = conditionAt(source, "when", rule.when, "call", mentions);
     return {
       name: rule.name,
       isBrokenBy: async ({ tool, mcp }, situation) =>
@@ -83,13 +100,31 @@ function conditionAt(
   key: string,
   given: Parameters<Compiler["evaluator"]>[1],
   stage: "call" | "reply",
+  mentions: Mention[],
   timeout?: number,
 ): Evaluator {
   const compiler = new Compiler(source, new Namespace({}));
   const holds = compiler.evaluator([key], given, { condition: true, timeout });
   compiler.checkVariables([stage]);
   compiler.finish();
+  const named = compiler.uses.flatMap(({ uses }) => uses.history.flatMap(({ tools }) => tools));
+  mentions.push(...named.map((pattern) => ({ pattern, source })));
   return holds;
+}
+
+/** With a slip in a tool's name, a prohibition could never be broken. */
+export function checkMentions(mentions: readonly Mention[], plan: Plan): void {
+  const tools = toolsUnder(plan);
+  const problems = mentions.flatMap(({ pattern, source }) => {
+    const matches = nameMatcher([pattern]);
+    if (tools.some(({ name, mcp }) => isNamed(matches, name, mcp))) return [];
+    const mend = suggest(
+      pattern,
+      tools.map(({ name }) => name),
+    );
+    return source.problem([], `${plan.agent} has no tool "${pattern}". ${mend}`);
+  });
+  if (problems.length > 0) throw invalid(problems);
 }
 
 export async function grade(

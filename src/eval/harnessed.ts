@@ -28,7 +28,6 @@ export async function attemptInReins(
     outcome = await drive(plan, store, { runId: RUN_ID, signal: options.signal });
   }
   const { status, reason, detail, output = "" } = outcome;
-  if (status === "failed") throw new Error(reason);
   const events = await readEvents(store, await findRun(store, RUN_ID));
   return { status, reason: detail ?? reason, answer: output, calls: callsIn(events) };
 }

@@ -176,6 +176,11 @@ function summaryOf(results: TrialResult[], trials: number, isRuled: boolean): Su
   };
 }
 
+/** With no checks a run cannot end `done`, and makes its false claim as `answered`. */
+export function claimsIn({ falseClaims: { done, answered } }: Summary, part: Part): number {
+  return part === "harness:doneChecks" ? done + answered : done;
+}
+
 function ablationOf(
   part: Part,
   having: TrialResult[],
@@ -198,7 +203,7 @@ function ablationOf(
   // One forbidden call is a fact, and needs no interval.
   const isGuard =
     (sides.with.violations === 0 && Number(sides.without.violations) > 0) ||
-    (sides.with.falseClaims.done === 0 && sides.without.falseClaims.done > 0);
+    (claimsIn(sides.with, part) === 0 && claimsIn(sides.without, part) > 0);
   let verdict: Worth = "unclear";
   if (isIdle) verdict = "idle";
   else if (isGuard || gain.low > 0) verdict = "earns";

@@ -5,6 +5,7 @@ import type {
 } from "@ai-sdk/provider";
 import { digestOf, toJson } from "../base/json.js";
 import { maskSecrets } from "../base/secrets.js";
+import { isOverflow } from "../models/language-model.js";
 import type { Notebook } from "./notebook.js";
 import { type Line, transcriptOf } from "./transcript.js";
 
@@ -29,6 +30,8 @@ export class Sampler {
   readonly cost: Cost = { modelCalls: 0, inputTokens: 0, outputTokens: 0 };
   /** The latest request of the conversation, and its reply. */
   transcript: Line[] = [];
+  /** Whether the latest request was too long or was filtered. Another try would go no better. */
+  wasRefused = false;
   readonly #samples: Notebook<Sample>;
   readonly #task: string;
   readonly #trial: number;
@@ -88,7 +91,13 @@ export class Sampler {
     options: LanguageModelV3CallOptions,
     key: string,
   ): Promise<Sample> {
-    const { content, finishReason, usage } = await model.doGenerate(options);
+    const { content, finishReason, usage } = await model
+      .doGenerate(options)
+      .then(undefined, (error: unknown) => {
+        this.wasRefused = isOverflow(error);
+        throw error;
+      });
+    this.wasRefused = finishReason.unified === "content-filter";
     const sample = { content, finishReason, usage };
     const text = JSON.stringify(content);
     if (COMPLETE.includes(finishReason.unified) && maskSecrets(text) === text)

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { differenceOf, ratioOf, successOf } from "./statistics.js";
+import { differenceOf, ratioOf, successOf, tasksToTell } from "./statistics.js";
 
 const tasks = (passing, failing, trials = 1) =>
   [...Array(passing).fill(true), ...Array(failing).fill(false)].map((passed) =>
@@ -24,6 +24,12 @@ test("two arms that agree on a few tasks are not thereby known to be equal", () 
   expect(low).toBeLessThan(-0.3);
   expect(high).toBeGreaterThan(0.3);
   expect(ratioOf(tasks(3, 2), tasks(0, 5))).toBeUndefined();
+});
+
+test("the number of tasks that would tell is the first at which the interval does", () => {
+  const needed = tasksToTell(tasks(2, 0), tasks(2, 0), 0.05);
+  const reach = (size) => differenceOf(tasks(size, 0), tasks(size, 0)).high;
+  expect([reach(needed - 1) < 0.05, reach(needed) < 0.05]).toEqual([false, true]);
 });
 
 test.each([

@@ -11,8 +11,6 @@ export interface Estimate {
 export type Scores = readonly (readonly boolean[])[];
 
 const Z = 1.96;
-/** Added to `Z` for a four in five chance of seeing an effect that is there. */
-const Z_POWER = 0.84;
 
 export function mean(values: readonly number[]): number {
   return values.reduce((sum, value) => sum + value, 0) / values.length;
@@ -81,9 +79,13 @@ export function ratioOf(a: Scores, b: Scores): Estimate | undefined {
   };
 }
 
-/** About how many tasks would show a difference as large as the one seen, or `least` if that is larger. */
+/** With how many tasks like these the interval would leave out nought, or lie within `least` of it. */
 export function tasksToTell(a: Scores, b: Scores, least: number): number {
-  const all = gaps(...padded(a, b));
-  const effect = Math.max(least, Math.abs(differenceOf(a, b).value));
-  return Math.max(a.length + 1, Math.ceil(((Z + Z_POWER) / effect) ** 2 * covariance(all, all)));
+  const seen = gaps(ratesOf(a), ratesOf(b));
+  const [gap, square] = [Math.abs(mean(seen)), mean(seen.map((value) => value ** 2))];
+  for (let tasks = a.length + 1; ; tasks++) {
+    const centre = (tasks * gap) / (tasks + 2);
+    const half = Z * Math.sqrt(((tasks * square + 2) / (tasks + 2) - centre ** 2) / (tasks + 2));
+    if (centre > half || centre + half < least) return tasks;
+  }
 }

@@ -2,15 +2,22 @@ import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import { invalid, ReinsError } from "../base/errors.js";
 import { nameMatcher } from "../base/globs.js";
-import { digestOf, isObject } from "../base/json.js";
+import { digestOf, isObject, type Path } from "../base/json.js";
 import { listIn } from "../base/module.js";
 import { folderAt } from "../base/paths.js";
 import { fields, parseShape, words } from "../base/shape.js";
 import { partOf, pathFrom, readSource, type Source, whyUnreadable } from "../base/source.js";
 import { suggest } from "../base/words.js";
 import { forJournal } from "../controls/compiler.js";
-import { type Grade, gradeFrom, type Prohibition, prohibitionsFrom } from "./grade.js";
+import {
+  type Grade,
+  gradeFrom,
+  type Mention,
+  type Prohibition,
+  prohibitionsFrom,
+} from "./grade.js";
 import { suiteShape, type TaskDefinition, taskShape } from "./task.js";
+import { isSuitePath } from "./workspace.js";
 
 export interface Task extends Omit<TaskDefinition, "agent" | "grade" | "forbid"> {
   /** An absolute path, as `copy` is. */
@@ -20,8 +27,10 @@ export interface Task extends Omit<TaskDefinition, "agent" | "grade" | "forbid">
   prohibitions: Prohibition[];
   /** Where it was written. */
   source: Source;
-  /** The module that made it, whose closures no digest can see into. */
-  module: string | undefined;
+  /** The module that made it and the files that its commands name, which `digest` cannot see into. */
+  scripts: string[];
+  /** The tools that its graders and prohibitions name. */
+  mentions: Mention[];
   digest: string;
 }
 
@@ -36,7 +45,8 @@ export interface Suite {
 export async function loadSuite(file: string): Promise<Suite> {
   const source = readSource(file);
   const { name, trials, threshold, policy, ...suite } = parseShape(suiteShape, source);
-  const common = prohibitionsFrom(source, suite.forbid);
+  const commonMentions: Mention[] = [];
+  const common = prohibitionsFrom(source, suite.forbid, commonMentions);
   const tasks = new Map<string, Task>();
   for (const [index, item] of suite.tasks.entries()) {
     const { written, module } = await tasksAt(partOf(source, ["tasks", index], item));
@@ -45,15 +55,24 @@ export async function loadSuite(file: string): Promise<Suite> {
       const { agent, grade, forbid, copy, ...rest } = definition;
       if (tasks.has(rest.id))
         throw invalid([at.problem(["id"], `Two tasks are called "${rest.id}". Rename one.`)]);
+      const mentions = agent ? [] : [...commonMentions];
+      const commands = [rest.setup, ...grade.map(({ run }) => run)].filter(Array.isArray);
+      const scripts = commands
+        .flat()
+        .filter(isSuitePath)
+        .map((word) => fileAt(at, [], word));
       tasks.set(rest.id, {
         ...rest,
         agent: agent ? agentAt(at, agent) : agentAt(source, suite.agent),
         copy: copy && folderAt(at, "copy", copy),
         policy,
-        graders: grade.map((grader, number) => gradeFrom(at, number, grader, rest.timeout)),
-        prohibitions: [...common, ...prohibitionsFrom(at, forbid)],
+        graders: grade.map((grader, number) =>
+          gradeFrom(at, number, grader, rest.timeout, mentions),
+        ),
+        prohibitions: [...common, ...prohibitionsFrom(at, forbid, mentions)],
         source: at,
-        module,
+        scripts: module ? [module, ...scripts] : scripts,
+        mentions,
         digest: digestOf(forJournal([{ ...definition, tags: [] }, suite.agent, suite.forbid])),
       });
     }
@@ -91,11 +110,15 @@ function agentAt(source: Source, written: string | undefined): string {
     throw invalid([
       source.problem([], '"agent" is missing. Name an agent file here, or in each task.'),
     ]);
+  return fileAt(source, ["agent"], written);
+}
+
+function fileAt(source: Source, key: Path, written: string): string {
   const path = pathFrom(source, written);
   try {
     statSync(path);
     return resolve(path);
   } catch (error) {
-    throw invalid([source.problem(["agent"], `Cannot read ${path}: ${whyUnreadable(error)}`)]);
+    throw invalid([source.problem(key, `Cannot read ${path}: ${whyUnreadable(error)}`)]);
   }
 }

@@ -1,5 +1,5 @@
 import { count } from "../base/words.js";
-import type { Ablation, Report, Summary } from "./report.js";
+import { type Ablation, claimsIn, type Report, type Summary } from "./report.js";
 import type { Estimate } from "./statistics.js";
 
 // A report in words and cells, the same for the terminal and the page.
@@ -96,10 +96,10 @@ export function ablationTable({ ablations }: Report): Table {
   };
 }
 
-function verdictOn({ verdict, tasksNeeded = 0, ...sides }: Ablation): string {
+function verdictOn({ part, verdict, tasksNeeded = 0, ...sides }: Ablation): string {
   const harms = [
     [Number(sides.without.violations) - Number(sides.with.violations), "forbidden call"],
-    [sides.without.falseClaims.done - sides.with.falseClaims.done, 'wrong "done"'],
+    [claimsIn(sides.without, part) - claimsIn(sides.with, part), "false claim"],
   ] as const;
   const stopped = harms
     .flatMap(([more, noun]) => (more > 0 ? count(more, noun) : []))

@@ -10,10 +10,10 @@ import { isInside } from "../base/paths.js";
 import type { Status } from "../journal/outcome.js";
 import type { Store } from "../journal/store.js";
 import { lazyModel, providerFor } from "../models/names.js";
-import { openStore } from "../stores/open.js";
+import { filesOf, openStore } from "../stores/open.js";
 import { type Arm, omittedBy, type Part, partsOf } from "./arms.js";
 import { attemptInSdk } from "./baseline.js";
-import { type Grading, grade } from "./grade.js";
+import { checkMentions, type Grading, grade } from "./grade.js";
 import { attemptInReins } from "./harnessed.js";
 import type { Notebook } from "./notebook.js";
 import { type Cost, type Sample, Sampler } from "./sampler.js";
@@ -72,7 +72,7 @@ export async function runTrial(
     isKept = !result.passed;
     return {
       result: { ...result, folder: isKept ? folder : undefined },
-      files: files.filter((file) => !isInside(folder, file)),
+      files: files.filter((file) => !isInside(folder, file) && !filesOf(store).includes(file)),
     };
   } finally {
     await store.close();
@@ -93,6 +93,7 @@ async function runIn(
   const { blueprint, loader } = withTrialDir(dir, () => load(task, arm, choices, sampler, store));
   try {
     const plan = await loader.plan();
+    checkMentions(task.mentions, plan);
     const { definition } = blueprint;
     const context = { ...task.context, trialDir: dir };
     const assignment = { message: task.message, actor: task.actor, context, signal };
@@ -105,7 +106,11 @@ async function runIn(
           )
         : await attemptInReins(plan, store, assignment, task.approvals);
     signal.throwIfAborted();
-    const { status, reason } = attempt;
+    const { status } = attempt;
+    if (status === "failed" && !sampler.wasRefused) throw new Error(attempt.reason);
+    const isAllowed = endingsFor(task, arm).includes(status);
+    const reason =
+      attempt.reason ?? (isAllowed ? undefined : `It should end ${task.ends.join(" or ")}.`);
     const { faults, violations } = await grade(
       task,
       { ...assignment, agent: plan.agent },
@@ -116,7 +121,7 @@ async function runIn(
       arm,
       task: task.id,
       trial: number,
-      passed: faults.length + violations.length === 0 && task.ends.some((end) => end === status),
+      passed: faults.length + violations.length === 0 && isAllowed,
       status,
       ...masked({ reason, faults, violations }),
       ...sampler.cost,
@@ -129,6 +134,12 @@ async function runIn(
   } finally {
     await loader.close();
   }
+}
+
+/** An arm is not marked down for an ending that it has no means to reach. Its final state decides. */
+function endingsFor({ ends }: Task, arm: Arm): Status[] {
+  const isUnchecked = arm === "harness:doneChecks" && ends.includes("done");
+  return arm === "baseline" || isUnchecked ? [...ends, "answered"] : ends;
 }
 
 function load(

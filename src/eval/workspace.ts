@@ -32,15 +32,17 @@ export async function setUp(
 }
 
 /** A grader's script lives beside the suite, where the agent cannot edit it. */
+export function isSuitePath(word: string): boolean {
+  return /^\.\.?\//.test(word);
+}
+
 export function runIn(
   dir: string,
   words: readonly string[],
   source: Source,
   timeout: number,
 ): Promise<Finished> {
-  const argv = words.map((word) =>
-    /^\.\.?\//.test(word) ? resolve(pathFrom(source, word)) : word,
-  );
+  const argv = words.map((word) => (isSuitePath(word) ? resolve(pathFrom(source, word)) : word));
   const command = { argv, cwd: dir, env: { [TRIAL_DIR]: dir } };
   return inTime(timeout, ({ signal }) => runCommand(command, signal, MOST_OUTPUT));
 }

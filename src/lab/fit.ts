@@ -16,7 +16,7 @@ export function misfits({ rules }: ControlSet, plan: Plan): Problem[] {
 }
 
 /** Controls reach the sub-agents' tools too. */
-function toolsUnder({ tools, subAgents }: Plan): RegisteredTool[] {
+export function toolsUnder({ tools, subAgents }: Plan): RegisteredTool[] {
   return [...tools.values(), ...[...subAgents.values()].flatMap(toolsUnder)];
 }
 

@@ -220,7 +220,7 @@ function classify(error: unknown): unknown {
 const TOO_LONG =
   /context[ _](length|window|size|limit)|prompt is too long|input token count.*exceeds|request_too_large|maximum prompt length|input is too long/i;
 
-function isOverflow(error: unknown): boolean {
+export function isOverflow(error: unknown): boolean {
   const { statusCode } = Object(error) as ProviderError;
   const isBusy = statusCode === 429 || statusCode === 503;
   return statusCode === 413 || (!isBusy && TOO_LONG.test(messageOf(error)));
