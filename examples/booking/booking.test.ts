@@ -21,7 +21,7 @@ test("npm start shows the steer and the correction, and journals them", async ()
 test.each([
   ["deny", 2, [], /could not be booked/],
   ["steer", 3, [10], /limit/],
-  ["rewrite", 2, [10], /limit/],
+  ["rewrite", 2, [10], /from 15 to 10/],
 ])(
   "with %s, the recorded model takes %i steps and books for %j",
   async (verb, steps, guests, why) => {

@@ -17,7 +17,8 @@ controls:
     at: result
     tool: book_hotel
     when: "!inputs.exists(said, said.contains(string(args.guests)))"
-    steer: The booking is made. Now tell the user in plain words what you booked, and why the number of guests changed.
+    steer: >-
+      The booking is made. Reply to the user now, in two plain sentences: what did you book, and why did the number of guests change?
     tests:
       - { inputs: [Book for 15], args: { guests: 10 }, result: booked, expect: steer }
       - { inputs: [Book for 10], args: { guests: 10 }, result: booked, expect: allow }

@@ -42,7 +42,8 @@ export function delivered(
     ? [new TextBlock(delivery.say())]
     : [
         ...refilled(blocks, value, original?.status === "error"),
-        ...(remarks ? [new TextBlock(remarks)] : []),
+        // For Chat Completions, Strands joins the blocks with nothing between them.
+        ...(remarks ? [new TextBlock(`\n${remarks}`)] : []),
       ];
   return new ToolResultBlock({
     toolUseId,
