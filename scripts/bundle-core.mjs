@@ -1,4 +1,4 @@
-import { dirname, isAbsolute, relative, resolve } from "node:path";
+import { dirname, isAbsolute, relative, resolve, sep } from "node:path";
 import { build } from "rolldown";
 
 const MAIN = resolve("dist/index.js");
@@ -18,13 +18,16 @@ const options = {
 };
 
 /**
- * Joins the modules that `import "reins"` loads into one file, since finding and linking them took
- * half of its time. Each is left as a line that re-exports from there, so that it has one instance.
+ * Joins the modules that `import "reins"` loads into one file, since finding and linking them would
+ * double its time. Each is left as a line that re-exports from there, so that it has one instance.
  * The file is two folders down, like those that find `packs/`.
  */
 export async function bundleCore() {
   const { output } = await build({ ...options, input: MAIN, write: false });
-  const entries = output[0].moduleIds.map((id) => [relative("dist", id).slice(0, -3), id]);
+  const entries = output[0].moduleIds.map((id) => [
+    relative("dist", id).replaceAll(sep, "/").slice(0, -3),
+    id,
+  ]);
   await build({
     ...options,
     input: Object.fromEntries(entries),
