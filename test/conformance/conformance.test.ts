@@ -148,7 +148,7 @@ describe.each(Object.entries(DRIVERS))("%s", (name, driver) => {
         "The call did run, but its result is withheld. That file is sealed.",
       );
       expect(model.saw()).not.toContain("merger");
-      expect(model.saw()).toContain("Prices for 2019\n[Guidance] That is out of date.");
+      expect(model.saw()).toMatch(/Prices for 2019\n+\[Guidance\] That is out of date\./);
     });
 
     test("a prerequisite counts only once it has succeeded", async () => {
