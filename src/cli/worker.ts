@@ -1,5 +1,4 @@
 import { once } from "node:events";
-import { setFlagsFromString } from "node:v8";
 import { readAgentFile } from "../agent/file.js";
 import { messageOf, ReinsError } from "../base/errors.js";
 import { checked, fields } from "../base/shape.js";
@@ -28,8 +27,6 @@ export async function worker(
   const { temporal, origins, host, opsPort, concurrency, grace, model, baseUrl } = settings;
   checkIsShared(invocation.location);
   const agents = files.map((file) => readAgentFile(file, [{ model, baseUrl }]));
-  // Temporal's workflows add a second heap, and V8 lets each grow fourfold between collections.
-  setFlagsFromString("--heap-growing-percent=15");
   const { startWorkers } = await peer(import("../fleet/workers.js"));
   const link = await connect(temporal);
   invocation.onClose(() => link.close());
