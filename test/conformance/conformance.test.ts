@@ -148,7 +148,9 @@ describe.each(Object.entries(DRIVERS))("%s", (name, driver) => {
         "The call did run, but its result is withheld. That file is sealed.",
       );
       expect(model.saw()).not.toContain("merger");
-      expect(model.saw()).toMatch(/Prices for 2019\n+\[Guidance\] That is out of date\./);
+      // `saw` puts a line break between blocks, and under Strands the guidance has one of its own.
+      const gap = name === "strands" ? "\n\n" : "\n";
+      expect(model.saw()).toContain(`Prices for 2019${gap}[Guidance] That is out of date.`);
     });
 
     test("a prerequisite counts only once it has succeeded", async () => {
