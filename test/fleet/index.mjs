@@ -13,14 +13,11 @@ const TRIALS = {
   "server-waiting": () => waiting({ kind: "server", runs: 10_000, warmUp: 2000 }),
 };
 
-const ON_REQUEST = ["short-chaos", "worker-waiting"];
-const usual = Object.keys(TRIALS).filter((name) => !ON_REQUEST.includes(name));
-
 const asked = process.argv.slice(2);
 const unknown = asked.find((name) => !Object.hasOwn(TRIALS, name));
 if (unknown) throw new Error(`No trial is called ${unknown}. Name any of: ${Object.keys(TRIALS)}.`);
 
-for (const name of asked.length > 0 ? asked : usual) {
+for (const name of asked.length > 0 ? asked : Object.keys(TRIALS).slice(1)) {
   const { figures, faults } = await TRIALS[name]();
   console.table({ [name]: { ...figures, faults: faults.length } });
   for (const fault of faults.slice(0, 20)) console.error(fault);
