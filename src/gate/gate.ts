@@ -1,4 +1,5 @@
 import { messageOf } from "../base/errors.js";
+import { andThen, type Eventual, isPending } from "../base/eventual.js";
 import { canonical, clone, type Json, type JsonObject } from "../base/json.js";
 import { maskSecrets } from "../base/secrets.js";
 import { sentence, shorten } from "../base/words.js";
@@ -50,6 +51,15 @@ export interface Judgement {
   proposed?: JsonObject;
 }
 
+/** A call whose tool and arguments are in order, before its controls. */
+interface Hearing {
+  proposal: Proposal;
+  tool: RegisteredTool | undefined;
+  /** The arguments before any rewrite. */
+  first: Valid;
+  findings: Findings;
+}
+
 type Returned = { tool: string; mcp?: McpName; args: JsonObject; result: Json };
 
 export interface GateSettings {
@@ -69,14 +79,16 @@ export class Gate {
     this.settings = settings;
   }
 
-  call(proposal: Proposal, facts: Facts): Promise<Judgement> {
-    return this.#call(proposal, facts).catch((error: unknown) => {
-      const message = `The call could not be checked: ${maskSecrets(messageOf(error))}`;
-      return { verdict: refusal("deny", "error", message) };
-    });
+  call(proposal: Proposal, facts: Facts): Eventual<Judgement> {
+    try {
+      const judgement = this.#call(proposal, facts);
+      return isPending(judgement) ? judgement.catch(unchecked) : judgement;
+    } catch (error) {
+      return unchecked(error);
+    }
   }
 
-  async #call(proposal: Proposal, facts: Facts): Promise<Judgement> {
+  #call(proposal: Proposal, facts: Facts): Eventual<Judgement> {
     const { controls, registry, allows, limits, repair } = this.settings;
     const name = proposal.tool;
     const tool = registry?.tools.get(name) ?? registry?.stranger?.(name, proposal.mcp);
@@ -88,23 +100,31 @@ export class Gate {
       return { verdict: findings.verdict({}) };
 
     const parsed = parseArguments(proposal.input, limits);
-    const schema = tool?.input ?? ANY_ARGUMENTS;
-    const first =
-      "complaint" in parsed ? parsed : bounded(await schema.validate(parsed.value, repair), limits);
-    if ("complaint" in first) {
-      if (first.isForbidden) return { verdict: refusal("deny", "forbidden", first.complaint) };
-      const message = sentence(`The arguments for ${name} are not valid: ${first.complaint}`);
-      return { verdict: refusal("steer", "arguments", message) };
-    }
+    if ("complaint" in parsed) return malformed(name, parsed);
+    return andThen((tool?.input ?? ANY_ARGUMENTS).validate(parsed.value, repair), (checked) => {
+      const first = bounded(checked, limits);
+      if ("complaint" in first) return malformed(name, first);
 
-    const lacking = tool ? scopesLacking(tool, facts) : [];
-    if (lacking.length > 0) {
-      const message = `${name} needs a scope that this user does not hold: ${lacking.join(", ")}.`;
-      return { verdict: { ...refusal("deny", "scope", message), args: first.args } };
-    }
+      const lacking = tool ? scopesLacking(tool, facts) : [];
+      if (lacking.length > 0) {
+        const message = `${name} needs a scope that this user does not hold: ${lacking.join(", ")}.`;
+        return { verdict: { ...refusal("deny", "scope", message), args: first.args } };
+      }
 
+      const hearing: Hearing = { proposal, tool, first, findings };
+      const rules = controls.applicable("call", name, tool?.mcp ?? proposal.mcp);
+      if (rules.rewriting.length + rules.redacting.length + rules.judging.length === 0)
+        return judgementOn(hearing, first);
+      return this.#underRules(hearing, rules, facts);
+    });
+  }
+
+  async #underRules(hearing: Hearing, applicable: Applicable, facts: Facts): Promise<Judgement> {
+    const { proposal, tool, first, findings } = hearing;
+    const { limits, repair } = this.settings;
+    const name = proposal.tool;
     const mcp = tool?.mcp ?? proposal.mcp;
-    const applicable = controls.applicable("call", name, mcp);
+    const schema = tool?.input ?? ANY_ARGUMENTS;
     const { rewriting, redacting, judging } = without(proposal.settled, applicable);
     const seeing = ({ args }: Valid): Situation =>
       new Situation({ at: "call", tool: name, mcp, args }, facts);
@@ -139,21 +159,7 @@ export class Gate {
     // What another gate settled was settled for the arguments that it saw.
     const rules = findings.changes.length > 0 ? applicable.judging : judging;
     if (rules.length > 0) await findings.judge(rules, seeing(valid));
-
-    const { repairs } = first;
-    let verdict = findings.verdict({
-      args: valid.args,
-      ...(repairs.length > 0 && { repairs }),
-      ...(valid !== first && findings.changes.length > 0 && { before: first.args }),
-    });
-    const { approval } = proposal;
-    if (verdict.decision === "ask" && approval && covers(approval, verdict, `${tool?.digest}`)) {
-      const { message, cause, ...grounds } = verdict;
-      verdict = { ...grounds, decision: "allow", approval: approval.id };
-    }
-    const mayRun = verdict.decision === "allow" || (proposal.promptsUser && asksAnyone(verdict));
-    const cleared = tool && mayRun ? ({ tool, ...valid } as Cleared) : undefined;
-    return { verdict, cleared, proposed: first.input, toolDigest: tool?.digest };
+    return judgementOn(hearing, valid);
   }
 
   #unavailable(cause: "unknown_tool" | "not_allowed", name: string, facts: Facts): Verdict {
@@ -247,6 +253,34 @@ export class Gate {
       return { status: "failed", unjudged: maskSecrets(messageOf(error)) };
     }
   }
+}
+
+function judgementOn({ proposal, tool, first, findings }: Hearing, valid: Valid): Judgement {
+  const { repairs } = first;
+  let verdict = findings.verdict({
+    args: valid.args,
+    ...(repairs.length > 0 && { repairs }),
+    ...(valid !== first && findings.changes.length > 0 && { before: first.args }),
+  });
+  const { approval } = proposal;
+  if (verdict.decision === "ask" && approval && covers(approval, verdict, `${tool?.digest}`)) {
+    const { message, cause, ...grounds } = verdict;
+    verdict = { ...grounds, decision: "allow", approval: approval.id };
+  }
+  const mayRun = verdict.decision === "allow" || (proposal.promptsUser && asksAnyone(verdict));
+  const cleared = tool && mayRun ? ({ tool, ...valid } as Cleared) : undefined;
+  return { verdict, cleared, proposed: first.input, toolDigest: tool?.digest };
+}
+
+function malformed(tool: string, { complaint, isForbidden }: Invalid): Judgement {
+  if (isForbidden) return { verdict: refusal("deny", "forbidden", complaint) };
+  const message = sentence(`The arguments for ${tool} are not valid: ${complaint}`);
+  return { verdict: refusal("steer", "arguments", message) };
+}
+
+function unchecked(error: unknown): Judgement {
+  const message = `The call could not be checked: ${maskSecrets(messageOf(error))}`;
+  return { verdict: refusal("deny", "error", message) };
 }
 
 /** Decoding can uncover depth that was hidden in a string. */

@@ -11,7 +11,7 @@ import {
 } from "../base/json.js";
 import type { Vault } from "../controls/situation.js";
 import { canHave, mapSubschemas, referredTo } from "./json-schema.js";
-import type { InputValidator } from "./validator.js";
+import type { InputValidator, Invalid, Valid } from "./validator.js";
 
 /** For a tool that gets the values behind tokens. */
 export interface Reveal {
@@ -85,9 +85,12 @@ export async function reveal(
       text,
     );
   const conceal = (said: Json): Json => mapText(said, hide);
-  const valid = await schema.validate(clone(opened), true).catch((error: unknown) => {
+  let valid: Valid | Invalid;
+  try {
+    valid = await schema.validate(clone(opened), true);
+  } catch (error) {
     throw new Error(`${conceal(messageOf(error))}`);
-  });
+  }
   if ("complaint" in valid)
     throw new Error(`The arguments are not valid: ${conceal(valid.complaint)}.`);
   const others = (all: Json): string =>

@@ -2,6 +2,7 @@ import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/sp
 import type { Options, ValidateFunction } from "ajv";
 import type { Ajv2019 } from "ajv/dist/2019.js";
 import type { Ajv2020 } from "ajv/dist/2020.js";
+import { andThen, type Eventual } from "../base/eventual.js";
 import { clone, isObject, isPartOf, type Json, type JsonObject, toJson } from "../base/json.js";
 import libraries from "../base/libraries.cjs";
 import { ajvEngine, LINEAR_ENGINE } from "../base/patterns.js";
@@ -38,14 +39,14 @@ export interface InputValidator {
   /** As declared, with `$schema`. */
   readonly jsonSchema: JsonObject;
   /** May fill defaults into `input`. Throws if the schema's own code does. */
-  validate(input: Json, decode: boolean): Promise<Valid | Invalid>;
+  validate(input: Json, decode: boolean): Eventual<Valid | Invalid>;
 }
 
 export type OutputValidator = (value: unknown, json: Json) => Promise<Invalid | undefined>;
 
 export const ANY_ARGUMENTS: InputValidator = {
   jsonSchema: { type: "object", additionalProperties: true },
-  validate: async (input) =>
+  validate: (input) =>
     isObject(input)
       ? { args: input, value: clone(input), input, repairs: [] }
       : { complaint: "they must be one JSON object" },
@@ -147,7 +148,7 @@ function jsonValidator(jsonSchema: JsonObject, purpose: Purpose = "input"): Inpu
   const validate = compile({ ...closeSchema(jsonSchema), type: "object" }, purpose);
   return {
     jsonSchema,
-    async validate(input, decode) {
+    validate(input, decode) {
       const { value, repairs } = repair(input, validate, decode);
       if (!validate(value)) return invalid(describeErrors(validate.errors ?? []));
       const args = value as JsonObject;
@@ -163,21 +164,22 @@ function standardValidator(schema: StandardSchemaV1): InputValidator {
   const structure = compile({ ...closeSchema(jsonSchema), type: "object" }, "structure");
   return {
     jsonSchema,
-    async validate(given, decode) {
+    validate(given, decode) {
       const { value: input, repairs } = repair(given, structure, decode);
       const errors = structure(input) ? [] : (structure.errors ?? []);
       if (errors.some(isOversized)) return invalid(describeErrors(errors.filter(isOversized)));
-      const result = await standard.validate(clone(input));
-      const undeclared = errors.filter(isUndeclared);
-      if (result.issues) {
-        const certain = undeclared.filter(({ keyword }) => keyword === "additionalProperties");
-        const issues = result.issues.map((issue) => describeIssue(issue, input));
-        return invalid([...issues, ...describeErrors(certain)]);
-      }
-      if (undeclared.length > 0) return invalid(describeErrors(undeclared));
-      const args = toJson(result.value) as JsonObject;
-      const settled = isPartOf(input, args) ? args : (input as JsonObject);
-      return { args, value: result.value, input: settled, repairs };
+      return andThen(standard.validate(clone(input)), (result) => {
+        const undeclared = errors.filter(isUndeclared);
+        if (result.issues) {
+          const certain = undeclared.filter(({ keyword }) => keyword === "additionalProperties");
+          const issues = result.issues.map((issue) => describeIssue(issue, input));
+          return invalid([...issues, ...describeErrors(certain)]);
+        }
+        if (undeclared.length > 0) return invalid(describeErrors(undeclared));
+        const args = toJson(result.value) as JsonObject;
+        const settled = isPartOf(input, args) ? args : (input as JsonObject);
+        return { args, value: result.value, input: settled, repairs };
+      });
     },
   };
 }

@@ -1,4 +1,5 @@
 import { messageOf, ReinsError } from "../base/errors.js";
+import { andThen, type Eventual } from "../base/eventual.js";
 import { canonical, clone, type JsonObject, toJson, toJsonText, tryParse } from "../base/json.js";
 import { sentence } from "../base/words.js";
 import { describeWait } from "../context/observations.js";
@@ -9,7 +10,7 @@ import { type Revealed, reveal } from "../gate/reveal.js";
 import type { Verdict } from "../gate/verdict.js";
 import { type Call, idempotencyKey, proposalOf } from "../journal/call.js";
 import type { CallPart, EventOf } from "../journal/events.js";
-import type { WaitingItem } from "../journal/outcome.js";
+import type { Ending, WaitingItem } from "../journal/outcome.js";
 import type { RunState } from "../journal/state.js";
 import { judgeCall } from "../run/dispatch.js";
 import { intend } from "../run/execute.js";
@@ -69,7 +70,10 @@ export type Admission = Clearance | Hold | Delivery;
 /** Calls that are under way in this process have to end before this one can be judged. */
 export const NOT_YET = Symbol("not yet");
 
-/** One call's way to the gate, which can take several visits. */
+type Progress = Admission | typeof NOT_YET;
+type Standing = Hold | Delivery | { call: Call };
+
+/** One call's way to the gate, which can take several visits. Each commits what it adds. */
 export class Applicant {
   readonly #seat: Seat;
   readonly #given: GuestCall;
@@ -81,39 +85,47 @@ export class Applicant {
   }
 
   /** Takes the call as far as it can go now. With `isLate`, it waits for no other call. */
-  async advance(run: Gated, isLate: boolean): Promise<Admission | typeof NOT_YET> {
-    const { underWay } = this.#seat;
+  advance(run: Gated, isLate: boolean): Eventual<Progress> {
     const item = this.#given.pausesAgain && askedUnder(run.state, `${this.#given.key}`);
     if (item) return { type: "waiting", item, words: describeWait(item) };
-    for (;;) {
-      const found = await this.#standing(run);
+    return this.#proceed(run, isLate);
+  }
+
+  #proceed(run: Gated, isLate: boolean): Eventual<Progress> {
+    return andThen(this.#standing(run), (found) => {
       if ("type" in found) return found;
       const { call } = found;
-      if (call.intent && underWay.has(call.part.id)) {
+      if (!call.intent) return this.#putToGate(run, call, isLate);
+      if (this.#seat.underWay.has(call.part.id)) {
         if (!isLate) return NOT_YET;
         throw new ReinsError("busy", `The call ${this.#given.key} is still under way.`);
       }
-      if (call.intent && this.#given.endsElsewhere) return clearance(run.state, call, call.intent);
-      if (call.intent) {
-        doubt(run, call, call.intent);
-        continue;
-      }
-      const provisional = run.state.history.provisionalAnswers;
-      const now = Date.now();
-      const judgement = await this.#judge(run, call, now);
-      // A rule looked at a call that has yet to end, as frameworks run a reply's calls side by side.
-      if (underWay.size > 0 && run.state.history.provisionalAnswers > provisional) {
+      if (this.#given.endsElsewhere) return clearance(run.state, call, call.intent);
+      doubt(run, call, call.intent);
+      return this.#proceed(run, isLate);
+    });
+  }
+
+  #putToGate(run: Gated, call: Call, isLate: boolean): Eventual<Progress> {
+    const { history } = run.state;
+    const provisional = history.provisionalAnswers;
+    const now = Date.now();
+    const outcome = andThen(
+      this.#judge(run, call, now),
+      (judgement): Eventual<Progress | undefined> => {
+        // A rule looked at a call that has yet to end, as frameworks run a reply's calls side by side.
+        const isEarly = this.#seat.underWay.size > 0 && history.provisionalAnswers > provisional;
+        if (!isEarly) return act(run, call, judgement, now);
         if (!isLate) return NOT_YET;
         skip(
           run,
           call,
           "An earlier call that a rule must see is still under way. Try again later.",
         );
-        continue;
-      }
-      const admission = await this.#act(run, call, judgement, now);
-      if (admission) return admission;
-    }
+        return undefined;
+      },
+    );
+    return andThen(outcome, (progress) => progress ?? this.#proceed(run, isLate));
   }
 
   /**
@@ -133,31 +145,23 @@ export class Applicant {
     const now = Date.now();
     const judgement = await this.#judge(run, found.call, now);
     if (judgement.verdict.decision !== "ask") return rewrittenBy(judgement.verdict);
-    await this.#act(run, found.call, judgement, now);
+    await act(run, found.call, judgement, now);
     return { hold: await hold(run, found.call) };
   }
 
   /** Where the call stands, unless it is the gate's turn. */
-  async #standing(run: Gated): Promise<Hold | Delivery | { call: Call }> {
+  #standing(run: Gated): Eventual<Standing> {
     const barrier = this.#seat.barrier(run);
     const id = this.#call?.part.id;
-    const call =
-      run.state.calls.find(({ part }) => part.id === id) ??
-      this.#call ??
-      enter(run, await this.#part(run));
-    this.#call = call;
-    if (call.waiting) await takeAnswer(run, call.waiting);
-    if (call.settlement) await settle(run, call);
-    if (barrier && !call.end && !call.intent) {
-      const reason = "reason" in barrier ? barrier.reason : "";
-      const why = reason === "paused" ? pauseOf(run.state.agent) : `The run has ended: ${reason}`;
-      skip(run, call, sentence(why));
-    }
-    if (call.end) return deliveryOf(call, call.end);
-    return call.waiting ? hold(run, call) : { call };
+    const known = run.state.calls.find(({ part }) => part.id === id) ?? this.#call;
+    return andThen(known ?? andThen(this.#part(run), (part) => enter(run, part)), (call) => {
+      this.#call = call;
+      if (!call.waiting && !call.settlement) return standingOf(run, call, barrier);
+      return catchUp(run, call).then(() => standingOf(run, call, barrier));
+    });
   }
 
-  async #part({ state, plan, equipment }: Gated): Promise<CallPart> {
+  #part({ state, plan, equipment }: Gated): Eventual<CallPart> {
     const { tool: described, args, key, settled } = this.#given;
     const tool = described.name.slice(0, 200);
     const { mcp } = described;
@@ -167,51 +171,61 @@ export class Applicant {
     const part: CallPart = { type: "call", id, wireId: key, tool, input, mcp, settled };
     const { controls } = equipment.gate.settings;
     if (!controls.redacts) return part;
-    const masked = await maskProposal(controls, { tool, mcp }, input, state.facts(Date.now()));
-    if (masked.matches.length === 0) return part;
-    return { ...part, input: masked.value, masks: masked.matches };
+    return maskProposal(controls, { tool, mcp }, input, state.facts(Date.now())).then(
+      ({ value, matches }) =>
+        matches.length === 0 ? part : { ...part, input: value, masks: matches },
+    );
   }
 
-  #judge(run: Gated, call: Call, now: number): Promise<Judgement> {
+  #judge(run: Gated, call: Call, now: number): Eventual<Judgement> {
     const proposal = { promptsUser: this.#given.promptsUser, ...proposalOf(call) };
     return judgeCall(run, proposal, run.state.facts(now, { call: call.part.id }));
   }
+}
 
-  /** Journals a judgement. Gives nothing if the call did not start. */
-  async #act(
-    run: Gated,
-    call: Call,
-    judgement: Judgement,
-    now: number,
-  ): Promise<Clearance | undefined> {
-    const { verdict, cleared } = judgement;
-    const decision = {
-      type: "decision",
-      call: call.part.id,
-      tool: call.part.tool,
-      verdict,
-    } as const;
-    if (!cleared) {
-      run.journal.add(decision, now);
-      if (verdict.decision === "ask") requestApproval(run, call, judgement);
-      return undefined;
-    }
-    let revealed: Revealed | undefined;
-    try {
-      const { revealing } = cleared.tool;
-      revealed = revealing && (await reveal(revealing, cleared.args, run.state.vault));
-    } catch (error) {
-      if (error instanceof ReinsError) throw error;
-      run.journal.add(decision, now);
-      skip(run, call, messageOf(error));
-      return undefined;
-    }
-    const intended = await intend(run, call, cleared, [decision, now]);
-    if (!intended) return undefined;
-    await run.journal.commit();
-    if (!this.#given.endsElsewhere) this.#seat.underWay.add(call.part.id);
-    return clearance(run.state, call, intended.intent, cleared, revealed);
+/** Takes in what people have answered or settled since the call was last here. */
+async function catchUp(run: Gated, call: Call): Promise<void> {
+  if (call.waiting) await takeAnswer(run, call.waiting);
+  if (call.settlement) await settle(run, call);
+}
+
+function standingOf(run: Gated, call: Call, barrier: Ending | undefined): Eventual<Standing> {
+  if (barrier && !call.end && !call.intent) {
+    const reason = "reason" in barrier ? barrier.reason : "";
+    const why = reason === "paused" ? pauseOf(run.state.agent) : `The run has ended: ${reason}`;
+    skip(run, call, sentence(why));
   }
+  if (call.end) return deliveryOf(call, call.end);
+  return call.waiting ? hold(run, call) : { call };
+}
+
+/** Journals a judgement. Gives nothing if the call did not start. */
+function act(
+  run: Gated,
+  call: Call,
+  judgement: Judgement,
+  now: number,
+): Eventual<Clearance | undefined> {
+  const { verdict, cleared } = judgement;
+  const decision = { type: "decision", call: call.part.id, tool: call.part.tool, verdict } as const;
+  if (!cleared) {
+    run.journal.add(decision, now);
+    if (verdict.decision === "ask") requestApproval(run, call, judgement);
+    return undefined;
+  }
+  const start = (revealed?: Revealed): Eventual<Clearance | undefined> =>
+    andThen(
+      intend(run, call, cleared, [decision, now]),
+      (intended) => intended && clearance(run.state, call, intended.intent, cleared, revealed),
+    );
+  const { revealing } = cleared.tool;
+  if (!revealing) return start();
+  return reveal(revealing, cleared.args, run.state.vault).then(start, (error: unknown) => {
+    if (error instanceof ReinsError) throw error;
+    run.journal.add(decision, now);
+    skip(run, call, messageOf(error));
+    return undefined;
+  });
 }
 
 function enter({ journal, state }: Gated, part: CallPart): Call {

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { within } from "../base/deadline.js";
 import { messageOf, warn } from "../base/errors.js";
+import type { Eventual } from "../base/eventual.js";
 import type { JsonObject } from "../base/json.js";
 import { UNRECORDED_RESULT } from "../context/observations.js";
 import { canAlter } from "../controls/control-set.js";
@@ -28,6 +29,7 @@ import {
   hear,
   type Passed,
   type Retry,
+  type Ruling,
   takeGuestReply,
   windUp,
 } from "./talk.js";
@@ -94,7 +96,7 @@ export class GuestRun {
     });
   }
 
-  reply(reply: GuestReply): Promise<Passed | Retry | Ended> {
+  reply(reply: GuestReply): Promise<Ruling> {
     return this.#visit((run) => takeGuestReply(run, this.#seat, reply));
   }
 
@@ -154,7 +156,10 @@ export class GuestRun {
       for (;;) {
         const advance = (run: Gated) => applicant.advance(run, Date.now() >= lateAt);
         const admission = await seat.visit(this.#caller, advance, call.tool);
-        if (admission !== NOT_YET) return admission;
+        if (admission !== NOT_YET) {
+          if (admission.type === "cleared" && !call.endsElsewhere) seat.underWay.add(admission.id);
+          return admission;
+        }
         if (seat.underWay.size > 0)
           await within(lateAt - Date.now(), undefined, () => seat.nextEnd());
       }
@@ -248,7 +253,7 @@ export class GuestRun {
     return this.#visit(windUp);
   }
 
-  #visit<T>(work: (run: Gated) => T | Promise<T>): Promise<T> {
+  #visit<T>(work: (run: Gated) => Eventual<T>): Promise<T> {
     return this.#seat.visit(this.#caller, work);
   }
 }

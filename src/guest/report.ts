@@ -1,4 +1,5 @@
 import { messageOf } from "../base/errors.js";
+import { andThen, type Eventual } from "../base/eventual.js";
 import { canonical, isObject, type Json, stringsIn, toJson } from "../base/json.js";
 import { asText } from "../base/kept.js";
 import { guidance } from "../context/observations.js";
@@ -48,17 +49,18 @@ interface Screened<Value> {
 const WRAPPERS = ["content", "result"];
 
 /** Puts a report to the gate, and journals it. */
-export async function takeReport(
+export function takeReport(
   run: Gated,
   call: Call & { intent: Intent },
   report: Report,
   conceal: Revealed["conceal"] = (said) => said,
-): Promise<Labelled> {
+): Eventual<Labelled> {
   if (hasCompany(report)) return takeWithCompany(run, call, report, conceal);
-  await takeAlone(run, call.intent, report, conceal);
-  const end = call.end as Result;
-  const delivery = deliveryOf(call, end);
-  return end.shown ? Object.assign(delivery, { labels: [] }) : delivery;
+  return andThen(takeAlone(run, call.intent, report, conceal), () => {
+    const end = call.end as Result;
+    const delivery = deliveryOf(call, end);
+    return end.shown ? Object.assign(delivery, { labels: [] }) : delivery;
+  });
 }
 
 function hasCompany(report: Report): report is Returned {
@@ -71,13 +73,13 @@ function takeAlone(
   intent: Intent,
   report: Report,
   conceal: Revealed["conceal"],
-): Promise<void> | undefined {
+): Eventual<void> {
   if ("value" in report) return takeResult(run, intent, report.value, { conceal });
   if ("failure" in report) return takeFailure(run, intent, `${conceal(report.failure)}`);
   if ("error" in report) return takeError(run, intent, conceal(messageOf(report.error)));
   const value = "The call was interrupted, and may have happened.";
   const about = { call: intent.call, tool: intent.tool };
-  return void run.journal.add({ type: "result", ...about, status: "interrupted", value });
+  run.journal.add({ type: "result", ...about, status: "interrupted", value });
 }
 
 async function takeWithCompany(

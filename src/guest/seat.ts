@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { Stopper } from "../base/deadline.js";
 import { ReinsError } from "../base/errors.js";
+import type { Eventual } from "../base/eventual.js";
 import { canonical, digestOf } from "../base/json.js";
 import { checked } from "../base/shape.js";
 import type { ControlSet } from "../controls/control-set.js";
@@ -51,15 +52,14 @@ export class Seat {
   }
 
   /** Does `work` under the current controls, with the run started and `tool` among its tools. */
-  visit<T>(caller: Caller, work: (run: Gated) => T | Promise<T>, tool?: GuestTool): Promise<T> {
-    const proceed = (journal: Journal): T | Promise<T> => {
+  visit<T>(caller: Caller, work: (run: Gated) => Eventual<T>, tool?: GuestTool): Promise<T> {
+    const proceed = (journal: Journal): Eventual<T> => {
       if (tool) this.#learn(tool);
       return work(this.#equipped(journal));
     };
     return this.tenancy.visit((journal) => {
       const known = this.#caller;
       const isKnown = known && known.actor === caller.actor && known.context === caller.context;
-      // Where a framework tracks async context, each needless promise costs as much as a rule.
       if (isKnown && journal === this.#run?.journal && !this.#isStale()) return proceed(journal);
       return this.#receive(journal, caller).then(() => proceed(journal));
     });

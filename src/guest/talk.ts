@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { warn } from "../base/errors.js";
+import { andThen, type Eventual } from "../base/eventual.js";
 import { toJsonText } from "../base/json.js";
 import {
   describeInput,
@@ -42,6 +43,8 @@ export type Passed = { status: "pass"; text: string };
 /** The reply is set aside. The model is shown `text` as its own and then `guidance`, and tries again. */
 export type Retry = { status: "retry"; text: string; guidance: string };
 
+export type Ruling = Passed | Retry | Ended;
+
 /**
  * What the model may be shown for one of the user's messages. A framework hands over its whole
  * conversation at every step, so one that the run has heard is judged again only if it `isNew`.
@@ -78,42 +81,45 @@ export function checkpoint(run: Gated, seat: Seat): Promise<Ended> | undefined {
 }
 
 /** Judges a reply. One with no calls is an answer, which the done checks then have to pass. */
-export async function takeGuestReply(
-  run: Gated,
-  seat: Seat,
-  reply: GuestReply,
-): Promise<Passed | Retry | Ended> {
-  const { state, plan } = run;
+export function takeGuestReply(run: Gated, seat: Seat, reply: GuestReply): Eventual<Ruling> {
   // A hand-written loop has no other step at which to be stopped.
-  const barrier = seat.barrier(run) ?? outOfTries(state.task, plan.limits);
+  const barrier = seat.barrier(run) ?? outOfTries(run.state.task, run.plan.limits);
   if (barrier) return ended(run, barrier);
-  if (reply.reasoning) await warnOfReasoning(run, reply.reasoning);
+  const { reasoning } = reply;
   const { inputTokens = 0, outputTokens = 0 } = reply.usage ?? {};
-  await judgeReply(run, partsOf(run, reply), {
-    usage: usageOf({ inputTokens, outputTokens }, undefined),
-  });
-  const { task } = state;
+  const usage = usageOf({ inputTokens, outputTokens }, undefined);
+  const judge = (): Eventual<void> => judgeReply(run, partsOf(run, reply), { usage });
+  const judged = reasoning ? warnOfReasoning(run, reasoning).then(judge) : judge();
+  return andThen(judged, () => rulingOn(run, seat, reply));
+}
+
+function rulingOn(run: Gated, seat: Seat, { isInterim }: GuestReply): Eventual<Ruling> {
+  const { task, transcript } = run.state;
   if (task.denial !== undefined) return ended(run, { status: "denied", reason: task.denial });
-
-  const event = state.transcript.at(-1) as EventOf<"reply">;
+  const event = transcript.at(-1) as EventOf<"reply">;
   const text = guardedText(event);
-  const retry = async (shown: string, guidance: string): Promise<Retry | Ended> =>
-    (await checkpoint(run, seat)) ?? { status: "retry", text: shown.trim() || "…", guidance };
   if (text === undefined)
-    return retry(event.verdict?.text ?? textOf(event.parts), whySetAside(event));
-  if (!task.answer || reply.isInterim) return { status: "pass", text };
+    return retry(run, seat, event.verdict?.text ?? textOf(event.parts), whySetAside(event));
+  return task.answer && !isInterim ? takeAnswer(run, seat, text) : { status: "pass", text };
+}
 
-  const isChecked = plan.done.length > 0;
+async function takeAnswer(run: Gated, seat: Seat, text: string): Promise<Ruling> {
+  const { task } = run.state;
+  const isChecked = run.plan.done.length > 0;
   const stopped = isChecked ? await verify(run, text) : undefined;
   if (stopped) return ended(run, stopped);
   const failure = task.answer ? undefined : task.failedVerifications.at(-1);
-  if (failure) return retry(text, describeVerification(failure));
+  if (failure) return retry(run, seat, text, describeVerification(failure));
   const value = task.answer?.value;
   await conclude(
     run.journal,
     isChecked ? { status: "done", output: text, value } : { status: "answered", output: text },
   );
   return { status: "pass", text };
+}
+
+function retry(run: Gated, seat: Seat, shown: string, guidance: string): Eventual<Retry | Ended> {
+  return checkpoint(run, seat) ?? { status: "retry", text: shown.trim() || "…", guidance };
 }
 
 /** For a loop that has stopped with no answer, as it does at its own limit on steps. */

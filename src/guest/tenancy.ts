@@ -1,3 +1,4 @@
+import { type Eventual, isPending } from "../base/eventual.js";
 import { Journal } from "../journal/journal.js";
 import { leaseLength, takeLease } from "../journal/lease.js";
 import type { Folded } from "../journal/read.js";
@@ -43,13 +44,14 @@ export class Tenancy {
   }
 
   /** Commits what `work` adds. If either throws, nothing more of it is stored. */
-  async visit<T>(work: (journal: Journal) => T | Promise<T>): Promise<T> {
+  async visit<T>(work: (journal: Journal) => Eventual<T>): Promise<T> {
     const turn = this.#turns.enter();
     if (turn) await turn;
     try {
       this.#journal ??= await this.#open();
       const journal = this.#journal;
-      const result = await work(journal);
+      const begun = work(journal);
+      const result = isPending(begun) ? await begun : begun;
       if (!journal.isCommitted) await journal.commit();
       // The process may exit on hearing of an outcome, and the next would wait out its lease.
       if (journal.state.isAtRest) await this.#leave();

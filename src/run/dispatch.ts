@@ -1,3 +1,4 @@
+import type { Eventual } from "../base/eventual.js";
 import { count } from "../base/words.js";
 import type { Ticket } from "../capacity/ticket.js";
 import type { Facts } from "../controls/situation.js";
@@ -75,7 +76,7 @@ export async function judge(run: Run, call: Call): Promise<{ judgement: Judgemen
   return { judgement: await judgeCall(run, proposalOf(call), facts), now };
 }
 
-export function judgeCall(run: Gated, proposal: Proposal, facts: Facts): Promise<Judgement> {
+export function judgeCall(run: Gated, proposal: Proposal, facts: Facts): Eventual<Judgement> {
   // A name that the model made up is its own words, and would be content in a span.
   const known = run.plan.tools.has(proposal.tool) ? proposal.tool : undefined;
   return run.trace.gate("call", known, () => run.equipment.gate.call(proposal, facts));

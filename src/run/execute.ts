@@ -1,6 +1,7 @@
 import { type Deadline, within, withSignal } from "../base/deadline.js";
 import { formatDuration } from "../base/duration.js";
 import { messageOf, ReinsError } from "../base/errors.js";
+import type { Eventual } from "../base/eventual.js";
 import { clone, type JsonObject } from "../base/json.js";
 import { maskSecrets } from "../base/secrets.js";
 import type { Cleared } from "../gate/gate.js";
@@ -29,12 +30,12 @@ export interface Intended {
  * Journals the decision to run a call, its intent, and any charges to budgets, all or none. Undefined
  * if another run has drawn on a budget since it was read, so that the call must be judged again.
  */
-export async function intend(
+export function intend(
   { journal, state }: Gated,
   call: Call,
   cleared: Cleared,
   [decision, now]: [decision: Extract<EventBody, { type: "decision" }>, at: number],
-): Promise<Intended | undefined> {
+): Eventual<Intended | undefined> {
   const { tool, args, input } = cleared;
   const key = idempotencyKey(state, call.part.id);
   const intent: EventBody = {
@@ -50,19 +51,21 @@ export async function intend(
     ifApproved: decision.verdict.decision === "ask" || undefined,
   };
   const debits = decision.verdict.charges?.map((charge) => debitOf(charge, key));
-  if (debits) {
-    const isCharged = await journal.addCharged(
-      [
-        [decision, now],
-        [intent, Date.now()],
-      ],
-      debits,
-    );
-    if (!isCharged) return undefined;
-  } else {
+  if (!debits) {
     journal.add(decision, now);
     journal.add(intent);
+    return intendedOf(call, cleared);
   }
+  const events: [EventBody, number][] = [
+    [decision, now],
+    [intent, Date.now()],
+  ];
+  return journal
+    .addCharged(events, debits)
+    .then((isCharged) => (isCharged ? intendedOf(call, cleared) : undefined));
+}
+
+function intendedOf(call: Call, cleared: Cleared): Intended {
   return { call, intent: call.intent as EventOf<"intent">, cleared };
 }
 

@@ -1,4 +1,5 @@
 import { messageOf } from "../base/errors.js";
+import { andThen, type Eventual } from "../base/eventual.js";
 import { isDeeperThan, type Json, toJsonText } from "../base/json.js";
 import { maskSecrets } from "../base/secrets.js";
 import type { RegisteredTool } from "../gate/registry.js";
@@ -18,63 +19,79 @@ type Found = Pick<
 const DEEPEST_RESULT = 256;
 
 /** Checks what a call returned, puts it to the gate, and journals it. */
-export async function takeResult(
+export function takeResult(
   run: Gated,
   intent: Intent,
   value: unknown,
   { via, conceal }: { via?: Found["via"]; conceal?: Revealed["conceal"] } = {},
-): Promise<void> {
+): Eventual<void> {
   const { tools, limits } = run.plan;
-  const found = await inspect(value, tools.get(intent.tool), limits.resultBytes);
-  if (conceal) {
-    found.value = conceal(found.value);
-    if (found.returned !== undefined) found.returned = conceal(found.returned);
-  }
-  await report(run, intent, { via, ...found });
+  return andThen(inspect(value, tools.get(intent.tool), limits.resultBytes), (found) => {
+    if (conceal) {
+      found.value = conceal(found.value);
+      if (found.returned !== undefined) found.returned = conceal(found.returned);
+    }
+    return report(run, intent, via ? { via, ...found } : found);
+  });
 }
 
 /** For a call that ran to its end and says that it failed. */
-export async function takeFailure(run: Gated, intent: Intent, text: string): Promise<void> {
-  const found = await inspect(text, undefined, run.plan.limits.resultBytes);
-  await report(run, intent, { ...found, status: "failed", isSelfReported: true });
+export function takeFailure(run: Gated, intent: Intent, text: string): Eventual<void> {
+  const found = asJson(text, run.plan.limits.resultBytes);
+  return report(run, intent, { ...found, status: "failed", isSelfReported: true });
 }
 
 /** An error's text reaches the model too, so it meets the same controls as a result. */
-export function takeError(run: Gated, intent: Intent, error: unknown): Promise<void> {
+export function takeError(run: Gated, intent: Intent, error: unknown): Eventual<void> {
   return report(run, intent, { status: "error", value: maskSecrets(messageOf(error)) });
 }
 
-export async function inspect(
+export function inspect(
   given: unknown,
   tool: RegisteredTool | undefined,
   resultBytes: number,
-): Promise<Found> {
-  const unusable = (why: string, returned?: Json): Found => ({
-    status: "invalid",
-    value: `The call did run, but its result ${why}.`,
-    returned,
-  });
+): Eventual<Found> {
+  const found = asJson(given, resultBytes);
+  if (found.status !== "ok" || !tool?.output) return found;
+  return tool.output(given, found.value).then((broken) => {
+    if (!broken) return found;
+    return unusable(`breaks the tool's output schema: ${broken.complaint}`, found.value);
+  }, unreadable);
+}
+
+function asJson(given: unknown, resultBytes: number): Found {
   try {
     const text = toJsonText(given);
-    if (Buffer.byteLength(text) > resultBytes) {
+    if (Buffer.byteLength(text) > resultBytes)
       return unusable(`is over limits.resultBytes (${resultBytes}). Ask for less`);
-    }
     const value: Json = JSON.parse(text);
     if (isDeeperThan(value, DEEPEST_RESULT))
       return unusable(`nests over ${DEEPEST_RESULT} levels deep`);
-    const broken = tool?.output && (await tool.output(given, value));
-    if (broken) return unusable(`breaks the tool's output schema: ${broken.complaint}`, value);
     return { status: "ok", value };
   } catch (error) {
-    return unusable(`cannot be read: ${maskSecrets(messageOf(error))}`);
+    return unreadable(error);
   }
 }
 
-async function report(run: Gated, intent: Intent, found: Found): Promise<void> {
+function unusable(why: string, returned?: Json): Found {
+  return { status: "invalid", value: `The call did run, but its result ${why}.`, returned };
+}
+
+function unreadable(error: unknown): Found {
+  return unusable(`cannot be read: ${maskSecrets(messageOf(error))}`);
+}
+
+function report(run: Gated, intent: Intent, found: Found): Eventual<void> {
+  const { call, tool, mcp } = intent;
+  const { gate } = run.equipment;
+  if (gate.watches("result", tool, mcp) || gate.settings.controls.failed.length > 0)
+    return reportWatched(run, intent, found);
+  run.journal.add({ type: "result", call, tool, ...found });
+}
+
+async function reportWatched(run: Gated, intent: Intent, found: Found): Promise<void> {
   const { call, tool, mcp, args } = intent;
   const { gate } = run.equipment;
-  if (!gate.watches("result", tool, mcp) && gate.settings.controls.failed.length === 0)
-    return run.journal.add({ type: "result", call, tool, ...found });
   const unmasked = found.value;
   let masks: Match[] = [];
   if (gate.settings.controls.redacts) {

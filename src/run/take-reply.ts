@@ -1,3 +1,4 @@
+import type { Eventual } from "../base/eventual.js";
 import type { Verdict } from "../gate/verdict.js";
 import { type EventOf, type Flaw, forEvent, type Part, textOf } from "../journal/events.js";
 import { callsIn } from "./call-as-text.js";
@@ -20,10 +21,18 @@ export async function takeReply(
   await judgeReply(run, mint(run, parts, run.state.steps + 1), { usage, estimate, flaw });
 }
 
-export async function judgeReply(
+type About = Pick<EventOf<"reply">, "usage" | "estimate" | "flaw">;
+
+export function judgeReply(run: Gated, parts: Part[], about: About): Eventual<void> {
+  if (run.equipment.gate.watches("reply")) return judgeWatched(run, parts, about);
+  const { usage, estimate, flaw } = about;
+  run.journal.add({ type: "reply", step: run.state.steps + 1, parts, usage, estimate, flaw });
+}
+
+async function judgeWatched(
   run: Gated,
   minted: Part[],
-  { usage, estimate, flaw }: Pick<EventOf<"reply">, "usage" | "estimate" | "flaw">,
+  { usage, estimate, flaw }: About,
 ): Promise<void> {
   const { state } = run;
   const { gate } = run.equipment;
@@ -34,8 +43,7 @@ export async function judgeReply(
     : { parts: minted, matches: [] };
   const judge = (): Promise<Verdict> =>
     gate.text("reply", textOf(parts), state.facts(now, { reply: parts }), matches);
-  const isJudged = !flaw && gate.watches("reply");
-  const verdict = isJudged ? forEvent(await run.trace.gate("reply", undefined, judge)) : undefined;
+  const verdict = flaw ? undefined : forEvent(await run.trace.gate("reply", undefined, judge));
   run.journal.add({ type: "reply", step, parts, usage, estimate, flaw, verdict }, now);
 }
 

@@ -9,6 +9,7 @@ import {
   trace,
 } from "@opentelemetry/api";
 import { within } from "../base/deadline.js";
+import type { Eventual } from "../base/eventual.js";
 import { VERSION } from "../base/version.js";
 import type { ModelRequest } from "../context/request.js";
 import type { Stage } from "../controls/types.js";
@@ -65,7 +66,7 @@ class Spans implements Trace {
   async gate<T extends Verdict | { verdict: Verdict }>(
     stage: Stage,
     tool: string | undefined,
-    work: () => Promise<T>,
+    work: () => Eventual<T>,
   ): Promise<T> {
     const about = { "reins.gate.stage": stage, "gen_ai.tool.name": tool };
     const span = this.#start("gate", stage, about);

@@ -1,3 +1,4 @@
+import type { Eventual } from "../base/eventual.js";
 import type { ModelRequest } from "../context/request.js";
 import type { Stage } from "../controls/types.js";
 import type { Verdict } from "../gate/verdict.js";
@@ -16,8 +17,8 @@ export interface Trace {
   gate<T extends Verdict | { verdict: Verdict }>(
     stage: Stage,
     tool: string | undefined,
-    work: () => Promise<T>,
-  ): Promise<T>;
+    work: () => Eventual<T>,
+  ): Eventual<T>;
   model<T extends Generation>(
     name: string,
     request: ModelRequest,
