@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { fileURLToPath } from "node:url";
 import { langChainModel, openAiModel, strandsModel } from "../test/conformance/models.mjs";
 import { TOOL, workload } from "./workload.mjs";
@@ -10,7 +11,8 @@ const TASK = "Fill the order.";
 export function frameworks(options) {
   const adapters = {};
   const contest = (framework, prepare) => async (steps) => {
-    if (options) adapters[framework] ??= (await import(`reins/${framework}`)).reins(options);
+    const entry = `reins/${framework.replace("-checkpointed", "")}`;
+    if (options) adapters[framework] ??= (await import(entry)).reins(options);
     const work = workload(steps);
     const reply = () => {
       const call = work.next();
@@ -43,15 +45,21 @@ export function frameworks(options) {
       const agent = new Agent({ name: "bench", model: await openAiModel(reply), tools });
       return () => (guarded ?? run)(agent, TASK, { maxTurns: steps });
     },
-    async langchain({ reply, run, steps }, middleware) {
+    async langchain({ reply, run, steps }, middleware, checkpointer) {
       const { createAgent, tool } = await import("langchain");
       const tools = [tool(run, { name, description, schema: input })];
       const agent = createAgent({
         model: await langChainModel(reply),
         tools,
         middleware: middleware ? [middleware] : [],
+        checkpointer,
       });
-      return () => agent.invoke({ messages: TASK }, { recursionLimit: steps * 3 });
+      const thread = checkpointer && { configurable: { thread_id: randomUUID() } };
+      return () => agent.invoke({ messages: TASK }, { recursionLimit: steps * 3, ...thread });
+    },
+    async "langchain-checkpointed"(work, middleware) {
+      const { MemorySaver } = await import("@langchain/langgraph");
+      return contests.langchain(work, middleware, new MemorySaver());
     },
   };
   return Object.fromEntries(

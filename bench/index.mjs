@@ -3,7 +3,7 @@ import { spawnSync } from "node:child_process";
 import { cpus } from "node:os";
 import { fileURLToPath } from "node:url";
 import { TEXTS } from "./policies.mjs";
-import { race } from "./race.mjs";
+import { race, timesAsLong } from "./race.mjs";
 import { median, ratio, table, whole } from "./report.mjs";
 
 const perStep = (result, steps) => (result[steps].ms * 1000) / steps;
@@ -15,8 +15,8 @@ const adapter = (name, turns) => async () => {
   const heats = [];
   for (let heat = 0; heat < 5; heat++) {
     const found = await race(name, { contestants, sizes: [200], ...turns });
-    const [bare, ...others] = contestants.map((lane) => perStep(found[lane], 200));
-    heats.push([bare, ...others.map((time) => time / bare)]);
+    const ratios = ["gated", "ruled"].map((lane) => timesAsLong(found[lane][200], found.bare[200]));
+    heats.push([perStep(found.bare, 200), ...ratios]);
   }
   const [bare, gated, ruled] = contestants.map((_, at) => median(heats.map((heat) => heat[at])));
   table(
@@ -159,6 +159,7 @@ const TABLES = {
   strands: adapter("strands", { warmUps: 3, rounds: 3 }),
   "openai-agents": adapter("openai-agents", { warmUps: 3, rounds: 3 }),
   langchain: adapter("langchain", { warmUps: 25, rounds: 15 }),
+  "langchain-checkpointed": adapter("langchain-checkpointed", { warmUps: 2, rounds: 3 }),
   import: async () => (await import("./import.mjs")).default(),
   hook: async () => (await import("./hook.mjs")).default(),
 

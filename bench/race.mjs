@@ -33,10 +33,8 @@ export async function race(event, { contestants, sizes, warmUps, rounds }) {
   }
   const mediansOf = (samples, steps) => {
     const ofSize = samples.filter((sample) => sample.steps === steps);
-    return [
-      steps,
-      { ms: median(ofSize.map(({ ms }) => ms)), bytes: median(ofSize.map(({ bytes }) => bytes)) },
-    ];
+    const times = ofSize.map(({ ms }) => ms);
+    return [steps, { ms: median(times), bytes: median(ofSize.map(({ bytes }) => bytes)), times }];
   };
   return Object.fromEntries(
     lanes.map(({ name, samples }) => [
@@ -44,4 +42,9 @@ export async function race(event, { contestants, sizes, warmUps, rounds }) {
       Object.fromEntries(sizes.map((steps) => mediansOf(samples, steps))),
     ]),
   );
+}
+
+/** The median of each round's own ratio. A machine whose speed swings would skew a ratio of medians. */
+export function timesAsLong({ times }, peer) {
+  return median(times.map((ms, round) => ms / peer.times[round]));
 }
