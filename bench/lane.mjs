@@ -1,7 +1,10 @@
 // One contestant's process: it runs what it is told to, and reports the measurement.
+import { passBatonEvery } from "./baton.mjs";
+
 const loading = import(`./contestants/${process.argv[2]}.mjs`);
 
-process.on("message", async ({ event, steps }) => {
+process.on("message", async ({ event, steps, stride }) => {
+  passBatonEvery(stride);
   const contestant = await loading;
   const measurement = await (contestant.default ?? contestant)[event]?.(steps);
   if (event === "close") process.exit(0);

@@ -8,16 +8,7 @@ import { median } from "./report.mjs";
  * of the machine falls on all. The first `warmUps` rounds are thrown away.
  */
 export async function race(event, { contestants, sizes, warmUps, rounds }) {
-  const lanes = contestants.map((name) => ({
-    name,
-    child: fork(new URL("lane.mjs", import.meta.url), [name]),
-    samples: [],
-  }));
-  for (const { name, child } of lanes) {
-    child.on("exit", (code) => {
-      if (code !== 0) throw new Error(`The ${name} contestant failed.`);
-    });
-  }
+  const lanes = open(contestants);
   for (let round = -warmUps; round < rounds; round++) {
     for (const { child, samples } of lanes) {
       for (const steps of sizes) {
@@ -27,14 +18,13 @@ export async function race(event, { contestants, sizes, warmUps, rounds }) {
       }
     }
   }
-  for (const { child } of lanes) {
-    child.send({ event: "close" });
-    await once(child, "exit");
-  }
+  await close(lanes);
   const mediansOf = (samples, steps) => {
     const ofSize = samples.filter((sample) => sample.steps === steps);
-    const times = ofSize.map(({ ms }) => ms);
-    return [steps, { ms: median(times), bytes: median(ofSize.map(({ bytes }) => bytes)), times }];
+    return [
+      steps,
+      { ms: median(ofSize.map(({ ms }) => ms)), bytes: median(ofSize.map(({ bytes }) => bytes)) },
+    ];
   };
   return Object.fromEntries(
     lanes.map(({ name, samples }) => [
@@ -44,7 +34,40 @@ export async function race(event, { contestants, sizes, warmUps, rounds }) {
   );
 }
 
-/** The median of each round's own ratio. A machine whose speed swings would skew a ratio of medians. */
-export function timesAsLong({ times }, peer) {
-  return median(times.map((ms, round) => ms / peer.times[round]));
+/**
+ * Gives each contestant's ms for `steps`, round by round. They take turns within a run, every `stride`
+ * steps: a shared machine's speed can halve in less time than a framework takes for a whole one.
+ */
+export async function relay(event, { contestants, steps, stride, warmUps, rounds }) {
+  const lanes = open(contestants);
+  for (let round = -warmUps; round < rounds; round++) {
+    for (let done = 0; done < steps; done += stride) {
+      for (const { child, samples } of lanes) {
+        if (done === 0) child.send({ event, steps, stride });
+        else child.stdin.write("\n");
+        const [{ isLegOver, ms }] = await once(child, "message");
+        if (!isLegOver && round >= 0) samples.push(ms);
+      }
+    }
+  }
+  await close(lanes);
+  return lanes.map(({ samples }) => samples);
+}
+
+function open(contestants) {
+  return contestants.map((name) => {
+    const stdio = ["pipe", "inherit", "inherit", "ipc"];
+    const child = fork(new URL("lane.mjs", import.meta.url), [name], { stdio });
+    child.on("exit", (code) => {
+      if (code !== 0) throw new Error(`The ${name} contestant failed.`);
+    });
+    return { name, child, samples: [] };
+  });
+}
+
+async function close(lanes) {
+  for (const { child } of lanes) {
+    child.send({ event: "close" });
+    await once(child, "exit");
+  }
 }

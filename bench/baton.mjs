@@ -1,0 +1,16 @@
+import { readSync } from "node:fs";
+
+let stride = Infinity;
+
+export function passBatonEvery(steps = Infinity) {
+  stride = steps;
+}
+
+/** Lets the other lanes catch up if `step` ends a leg. It blocks, so no timer fires. Gives the ms that it waited. */
+export function passBaton(step) {
+  if (step % stride !== 0) return 0;
+  const start = performance.now();
+  process.send({ isLegOver: true });
+  readSync(0, Buffer.alloc(1));
+  return performance.now() - start;
+}
