@@ -1,4 +1,3 @@
-import { randomUUID } from "node:crypto";
 import { fileURLToPath } from "node:url";
 import { langChainModel, openAiModel, strandsModel } from "../test/conformance/models.mjs";
 import { TOOL, workload } from "./workload.mjs";
@@ -11,8 +10,7 @@ const TASK = "Fill the order.";
 export function frameworks(options) {
   const adapters = {};
   const contest = (framework, prepare) => async (steps) => {
-    const entry = `reins/${framework.replace("-checkpointed", "")}`;
-    if (options) adapters[framework] ??= (await import(entry)).reins(options);
+    if (options) adapters[framework] ??= (await import(`reins/${framework}`)).reins(options);
     const work = workload(steps);
     const reply = () => {
       const call = work.next();
@@ -45,21 +43,15 @@ export function frameworks(options) {
       const agent = new Agent({ name: "bench", model: await openAiModel(reply), tools });
       return () => (guarded ?? run)(agent, TASK, { maxTurns: steps });
     },
-    async langchain({ reply, run, steps }, middleware, checkpointer) {
+    async langchain({ reply, run, steps }, middleware) {
       const { createAgent, tool } = await import("langchain");
       const tools = [tool(run, { name, description, schema: input })];
       const agent = createAgent({
         model: await langChainModel(reply),
         tools,
         middleware: middleware ? [middleware] : [],
-        checkpointer,
       });
-      const thread = checkpointer && { configurable: { thread_id: randomUUID() } };
-      return () => agent.invoke({ messages: TASK }, { recursionLimit: steps * 3, ...thread });
-    },
-    async "langchain-checkpointed"(work, middleware) {
-      const { MemorySaver } = await import("@langchain/langgraph");
-      return contests.langchain(work, middleware, new MemorySaver());
+      return () => agent.invoke({ messages: TASK }, { recursionLimit: steps * 3 });
     },
   };
   return Object.fromEntries(

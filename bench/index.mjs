@@ -159,11 +159,6 @@ const TABLES = {
   strands: adapter("strands", { stride: 20, warmUps: 3, rounds: 3 }),
   "openai-agents": adapter("openai-agents", { stride: 20, warmUps: 3, rounds: 3 }),
   langchain: adapter("langchain", { stride: 20, warmUps: 25, rounds: 15 }),
-  "langchain-checkpointed": adapter("langchain-checkpointed", {
-    stride: 10,
-    warmUps: 2,
-    rounds: 3,
-  }),
   import: async () => (await import("./import.mjs")).default(),
   hook: async () => (await import("./hook.mjs")).default(),
 

@@ -311,3 +311,20 @@ test("a new agent and gate resume an approval from a checkpoint", async () => {
   await agent.invoke(new Command({ resume: { approved: true } }), THREAD);
   expect([paid, await gate.approvals()]).toEqual([[500], []]);
 });
+
+test("a cancel that comes while the model is answering stops its call", async () => {
+  const { agent, paid, gate } = await plain([], [pay(5), "Done."]);
+  const { model } = agent.options;
+  const generate = model._generate.bind(model);
+  let cancelled: Promise<unknown> | undefined;
+  model._generate = async (...args) => {
+    cancelled ??= gate.cancel("r1");
+    await new Promise(setImmediate);
+    return generate(...args);
+  };
+  await expect(agent.invoke({ messages: "Go." }, THREAD)).rejects.toMatchObject({
+    cause: { outcome: { status: "cancelled" } },
+  });
+  await cancelled;
+  expect(paid).toEqual([]);
+});

@@ -12,5 +12,5 @@ export function isPending<T>(value: Eventual<T>): value is Promise<T> {
 
 /** Calls `next` with the value: at once, if there is one. */
 export function andThen<T, U>(value: Eventual<T>, next: (value: T) => Eventual<U>): Eventual<U> {
-  return isPending(value) ? value.then(next) : next(value);
+  return isPending(value) ? Promise.resolve(value).then(next) : next(value);
 }

@@ -96,6 +96,7 @@ export class GuestRun {
     });
   }
 
+  /** A reply has a commit of its own, which is also what brings word of a cancel before its calls. */
   reply(reply: GuestReply): Promise<Ruling> {
     return this.#visit((run) => takeGuestReply(run, this.#seat, reply));
   }

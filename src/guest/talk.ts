@@ -33,8 +33,6 @@ export interface GuestReply {
   usage?: Tokens;
   /** The loop will call the model again though there are no calls, so this is not the answer. */
   isInterim?: boolean;
-  /** The loop stores it nowhere, so its calls cannot outlive this process. */
-  isFleeting?: boolean;
 }
 
 export type Ended = { status: "ended"; outcome: Outcome };
@@ -90,25 +88,9 @@ export function takeGuestReply(run: Gated, seat: Seat, reply: GuestReply): Event
   const { reasoning } = reply;
   const { inputTokens = 0, outputTokens = 0 } = reply.usage ?? {};
   const usage = usageOf({ inputTokens, outputTokens }, undefined);
-  const parts = partsOf(run, reply);
-  if (canAwaitItsCalls(run, reply)) {
-    seat.tenancy.postpone(run.journal, { type: "reply", step: run.state.steps + 1, parts, usage });
-    return { status: "pass", text: "" };
-  }
-  const judge = (): Eventual<void> => judgeReply(run, parts, { usage });
+  const judge = (): Eventual<void> => judgeReply(run, partsOf(run, reply), { usage });
   const judged = reasoning ? warnOfReasoning(run, reasoning).then(judge) : judge();
   return andThen(judged, () => rulingOn(run, seat, reply));
-}
-
-/**
- * Whether a reply can be committed with its first call, as in Reins' own loop. A crash before then
- * must lose nothing that a person has read, a control has judged or a resumed call will need.
- */
-function canAwaitItsCalls({ state, equipment }: Gated, reply: GuestReply): boolean {
-  const isCallsAlone = reply.text === "" && Boolean(reply.calls?.length);
-  if (!reply.isFleeting || !isCallsAlone) return false;
-  // A run at rest gives its lease back at once.
-  return !state.isAtRest && !equipment.gate.watches("reply");
 }
 
 function rulingOn(run: Gated, seat: Seat, { isInterim }: GuestReply): Eventual<Ruling> {

@@ -1,6 +1,4 @@
-import { messageOf, warn } from "../base/errors.js";
 import { type Eventual, isPending } from "../base/eventual.js";
-import type { EventBody } from "../journal/events.js";
 import { Journal } from "../journal/journal.js";
 import { leaseLength, takeLease } from "../journal/lease.js";
 import type { Folded } from "../journal/read.js";
@@ -28,9 +26,6 @@ export class Turns {
   }
 }
 
-/** An event that is to come straight `after` so many others, or not at all. */
-type Postponed = { body: EventBody; at: number; after: number };
-
 /**
  * Holds a run's lease only while there is something to write. Reins cannot tell when another's loop
  * has stopped, and several processes may serve one run, as a coding agent's hooks do.
@@ -42,7 +37,6 @@ export class Tenancy {
   #journal: Journal | undefined;
   #known: Folded | undefined;
   #timer: NodeJS.Timeout | undefined;
-  #postponed: Postponed | undefined;
 
   constructor(store: Store, runId: string) {
     this.#store = store;
@@ -56,54 +50,27 @@ export class Tenancy {
     try {
       this.#journal ??= await this.#open();
       const journal = this.#journal;
-      const due = this.#addPostponed(journal);
       const begun = work(journal);
       const result = isPending(begun) ? await begun : begun;
       if (!journal.isCommitted) await journal.commit();
-      if (this.#postponed === due) this.#postponed = undefined;
       // The process may exit on hearing of an outcome, and the next would wait out its lease.
       if (journal.state.isAtRest) await this.#leave();
       else this.#timer ??= setTimeout(() => this.leave(), LINGER);
       return result;
     } catch (error) {
-      await this.#abandon();
+      await this.#leave();
+      this.#known = undefined;
       throw error;
     } finally {
       this.#turns.leave();
     }
   }
 
-  /**
-   * For a visit's last event, which then shares the next visit's commit. If that fails it is kept, so
-   * no later visit goes without it. If none comes, it is committed as the lease is given back.
-   */
-  postpone({ state }: Journal, body: EventBody): void {
-    this.#postponed = { body, at: Date.now(), after: state.length };
-  }
-
   /** Gives the lease back. A later visit takes it again. */
   async leave(): Promise<void> {
     await this.#turns.enter();
-    const journal = this.#journal;
-    try {
-      if (journal && this.#addPostponed(journal)) {
-        await journal.commit();
-        this.#postponed = undefined;
-      }
-      await this.#leave();
-    } catch (error) {
-      warn(`A step of run "${this.#runId}" was not recorded: ${messageOf(error)}`);
-      await this.#abandon();
-    } finally {
-      this.#turns.leave();
-    }
-  }
-
-  /** A journal that has moved on has it already, from a commit whose answer was lost, or is past it. */
-  #addPostponed(journal: Journal): Postponed | undefined {
-    const due = this.#postponed;
-    if (due?.after === journal.state.length) journal.add(due.body, due.at);
-    return due;
+    await this.#leave();
+    this.#turns.leave();
   }
 
   async #open(): Promise<Journal> {
@@ -115,12 +82,6 @@ export class Tenancy {
     // A shorter journal has been pruned, and the id is being used afresh.
     const isUsable = known && known.state.length <= row.length;
     return Journal.open(this.#store, row, { leaseMs, known: isUsable ? known : undefined });
-  }
-
-  /** The state may hold events that were never stored. */
-  async #abandon(): Promise<void> {
-    await this.#leave();
-    this.#known = undefined;
   }
 
   async #leave(): Promise<void> {

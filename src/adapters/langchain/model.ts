@@ -6,7 +6,6 @@ import type { GuestReply } from "../../guest/talk.js";
 import { guarded, type MessageForm } from "../messages.js";
 import { contentWith, textOf, withFields } from "./content.js";
 import { holdEvents } from "./events.js";
-import { hasCheckpointer } from "./reach.js";
 
 /** With structured output, a model call gives its messages together with the parsed value. */
 type ModelResponse = AIMessage | { structuredResponse: unknown; messages: BaseMessage[] };
@@ -34,17 +33,14 @@ export async function callModel(
   const events = isHeld ? holdEvents(Object(given.model)) : undefined;
   let exchange: Exchange<ModelResponse>;
   try {
-    exchange = await run.converse(
-      (retries) => {
-        if (retries.length === 0) return handler(request);
-        const exchanges = retries.flatMap((retry) => [
-          new AIMessage(retry.text),
-          new HumanMessage(retry.guidance),
-        ]);
-        return handler({ ...request, messages: [...messages, ...exchanges] });
-      },
-      (response) => replyIn(response, !hasCheckpointer(given)),
-    );
+    exchange = await run.converse((retries) => {
+      if (retries.length === 0) return handler(request);
+      const exchanges = retries.flatMap((retry) => [
+        new AIMessage(retry.text),
+        new HumanMessage(retry.guidance),
+      ]);
+      return handler({ ...request, messages: [...messages, ...exchanges] });
+    }, replyIn);
   } finally {
     events?.release();
   }
@@ -108,7 +104,7 @@ function offered(guests: Guests, { tools, systemMessage }: ModelRequest): Partia
   };
 }
 
-function replyIn(response: ModelResponse, isFleeting: boolean): GuestReply {
+function replyIn(response: ModelResponse): GuestReply {
   if ("structuredResponse" in response)
     return { text: JSON.stringify(response.structuredResponse) };
   const { input_tokens: inputTokens, output_tokens: outputTokens } = response.usage_metadata ?? {};
@@ -120,6 +116,5 @@ function replyIn(response: ModelResponse, isFleeting: boolean): GuestReply {
       .join("\n"),
     calls: response.tool_calls?.map(({ name, args }) => ({ tool: name, args })),
     usage: { inputTokens, outputTokens },
-    isFleeting,
   };
 }

@@ -1,4 +1,4 @@
-import type { ModelRequest, ToolCallRequest } from "langchain";
+import type { ModelRequest } from "langchain";
 import { altersInputs, rewritesCalls } from "../../guest/gaps.js";
 import type { Guests } from "../../guest/guests.js";
 
@@ -12,11 +12,6 @@ export function warnOfMiddleware(guests: Guests, request: ModelRequest): void {
     guests.warn(
       'Under langchain, humanInTheLoopMiddleware shows a call before any rewrite, so what runs can differ from what was approved. Use an "ask" control, which shows what will run.',
     );
-}
-
-/** The agent's own, or that of a graph which it is a node of. */
-export function hasCheckpointer({ runtime }: ModelRequest | ToolCallRequest): boolean {
-  return Boolean(runtime.configurable?.__pregel_checkpointer);
 }
 
 /** Middleware is not told of its neighbours, but each node has a channel, and to read one that is missing throws. */

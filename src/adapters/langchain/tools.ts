@@ -12,7 +12,6 @@ import type { GuestRun } from "../../guest/guest-run.js";
 import type { GuestTool } from "../../guest/tools.js";
 import { type Parcel, unpack } from "./commands.js";
 import { refilled, valueIn, withFields } from "./content.js";
-import { hasCheckpointer } from "./reach.js";
 
 type Returned = ToolMessage | Command;
 type Handler = (request: ToolCallRequest) => Promise<Returned>;
@@ -45,7 +44,7 @@ async function gatedCall(
   const { toolCall, tool, runtime, state } = request;
   const { name, id: key = "" } = toolCall;
   // With no checkpointer there is no pause, and the call waits in the inbox.
-  const canPause = hasCheckpointer(request);
+  const canPause = Boolean(runtime.configurable?.__pregel_checkpointer);
   const admission = await run.admitWithPause(
     { tool: tool ? describe(tool) : { name }, args: toolCall.args, key },
     (item) => (canPause ? interrupt({ reins: item }) : undefined),
