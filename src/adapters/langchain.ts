@@ -15,6 +15,8 @@ import { callModel } from "./langchain/model.js";
 import { warnOfMiddleware } from "./langchain/reach.js";
 import { callTool } from "./langchain/tools.js";
 
+type Marked = { reins?: { agent?: unknown; run?: unknown } };
+
 /**
  * Middleware that puts a `createAgent` behind the gate. List it last. A thread is one run, and
  * `configurable.reins` takes `id`, `actor` and `context`.
@@ -26,7 +28,7 @@ export function reins(
   const agent = guests.plan.agent || guests.loop;
   // With no thread, a conversation is known by its messages. A field of state would cost a fifth more.
   const runIdOn = (message: BaseMessage | undefined): string | undefined => {
-    const mark = Object(message?.response_metadata).reins;
+    const mark = (message?.response_metadata as Marked | undefined)?.reins;
     return mark?.agent === agent && isMintedId(mark.run) ? mark.run : undefined;
   };
   const runFor = ({ runtime, state }: ModelRequest | ToolCallRequest): GuestRun => {

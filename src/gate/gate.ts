@@ -15,7 +15,7 @@ import { Findings } from "./findings.js";
 import { mask } from "./redaction.js";
 import type { RegisteredTool, Registry } from "./registry.js";
 import { ANY_ARGUMENTS, type Invalid, type Valid } from "./validator.js";
-import { asksAnyone, type Match, refusal, type Verdict } from "./verdict.js";
+import { asksAnyone, type Grounds, type Match, refusal, type Verdict } from "./verdict.js";
 
 declare const passedTheGate: unique symbol;
 
@@ -257,11 +257,10 @@ export class Gate {
 
 function judgementOn({ proposal, tool, first, findings }: Hearing, valid: Valid): Judgement {
   const { repairs } = first;
-  let verdict = findings.verdict({
-    args: valid.args,
-    ...(repairs.length > 0 && { repairs }),
-    ...(valid !== first && findings.changes.length > 0 && { before: first.args }),
-  });
+  const given: Omit<Grounds, "controls"> = { args: valid.args };
+  if (repairs.length > 0) given.repairs = repairs;
+  if (valid !== first && findings.changes.length > 0) given.before = first.args;
+  let verdict = findings.verdict(given);
   const { approval } = proposal;
   if (verdict.decision === "ask" && approval && covers(approval, verdict, `${tool?.digest}`)) {
     const { message, cause, ...grounds } = verdict;

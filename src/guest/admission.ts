@@ -178,7 +178,8 @@ export class Applicant {
   }
 
   #judge(run: Gated, call: Call, now: number): Eventual<Judgement> {
-    const proposal = { promptsUser: this.#given.promptsUser, ...proposalOf(call) };
+    const proposal = proposalOf(call);
+    if (this.#given.promptsUser) proposal.promptsUser = true;
     return judgeCall(run, proposal, run.state.facts(now, { call: call.part.id }));
   }
 }

@@ -59,7 +59,8 @@ export function proposalOf({ part, intent, restart, approval }: Call): Proposal 
   }
   const input = restart ? JSON.stringify(restart.input) : part.input;
   const { tool, mcp, masks, settled } = part;
-  return { tool, mcp, input, approval, ...(!restart?.isEdited && { masks, settled }) };
+  if (restart?.isEdited) return { tool, mcp, input, approval };
+  return { tool, mcp, input, approval, masks, settled };
 }
 
 /** Whether `verdict` lets a call be started as `intent` says it was. */

@@ -26,10 +26,12 @@ export async function callModel(
   handler: (request: ModelRequest) => Promise<ModelResponse>,
 ): Promise<ModelResponse> {
   const messages = await guarded(run, given.messages, FORM);
-  const request = { ...given, ...offered(guests, given), messages };
+  const offer = offered(guests, given);
+  let request = offer || messages !== given.messages ? { ...given, ...offer, messages } : given;
   const isHeld = run.holdsReplies;
   // LangGraph streams a model's tokens by itself, unless it has this tag.
-  if (isHeld) request.model = Object(given.model).withConfig({ tags: ["nostream"] });
+  if (isHeld)
+    request = { ...request, model: Object(given.model).withConfig({ tags: ["nostream"] }) };
   const events = isHeld ? holdEvents(Object(given.model)) : undefined;
   let exchange: Exchange<ModelResponse>;
   try {
@@ -85,7 +87,10 @@ function passed(
 }
 
 /** LangChain lets no tool be changed, so hints go to the system message. */
-function offered(guests: Guests, { tools, systemMessage }: ModelRequest): Partial<ModelRequest> {
+function offered(
+  guests: Guests,
+  { tools, systemMessage }: ModelRequest,
+): Partial<ModelRequest> | undefined {
   const named = tools.map((tool) => ({ tool, name: `${tool.name}`, description: "" }));
   const allowed = guests.offer(named);
   for (const { tool } of named)
@@ -93,7 +98,7 @@ function offered(guests: Guests, { tools, systemMessage }: ModelRequest): Partia
       guests.warn(
         `Under langchain, ${tool.name ?? tool.type} is run by its provider, so no control applies to its calls.`,
       );
-  if (allowed === named) return {};
+  if (allowed === named) return undefined;
   const hints = allowed.flatMap(({ name, description }) =>
     description ? `${name}: ${description}` : [],
   );
@@ -108,13 +113,16 @@ function replyIn(response: ModelResponse): GuestReply {
   if ("structuredResponse" in response)
     return { text: JSON.stringify(response.structuredResponse) };
   const { input_tokens: inputTokens, output_tokens: outputTokens } = response.usage_metadata ?? {};
-  const blocks = typeof response.content === "string" ? [] : response.contentBlocks;
   return {
     text: textOf(response, "") ?? "",
-    reasoning: blocks
-      .flatMap((block) => (block.type === "reasoning" ? block.reasoning : []))
-      .join("\n"),
+    reasoning: typeof response.content === "string" ? undefined : reasoningIn(response),
     calls: response.tool_calls?.map(({ name, args }) => ({ tool: name, args })),
     usage: { inputTokens, outputTokens },
   };
+}
+
+function reasoningIn({ contentBlocks }: AIMessage): string {
+  return contentBlocks
+    .flatMap((block) => (block.type === "reasoning" ? block.reasoning : []))
+    .join("\n");
 }
