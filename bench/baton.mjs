@@ -1,5 +1,8 @@
 import { readSync } from "node:fs";
 
+/** Not stdin, which a framework may open and so stop from blocking. */
+export const BATON = 4;
+
 let stride = Infinity;
 
 export function passBatonEvery(steps = Infinity) {
@@ -11,6 +14,6 @@ export function passBaton(step) {
   if (step % stride !== 0) return 0;
   const start = performance.now();
   process.send({ isLegOver: true });
-  readSync(0, Buffer.alloc(1));
+  readSync(BATON, Buffer.alloc(1));
   return performance.now() - start;
 }

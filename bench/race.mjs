@@ -1,5 +1,6 @@
 import { fork } from "node:child_process";
 import { once } from "node:events";
+import { BATON } from "./baton.mjs";
 import { median } from "./report.mjs";
 
 /**
@@ -44,7 +45,7 @@ export async function relay(event, { contestants, steps, stride, warmUps, rounds
     for (let done = 0; done < steps; done += stride) {
       for (const { child, samples } of lanes) {
         if (done === 0) child.send({ event, steps, stride });
-        else child.stdin.write("\n");
+        else child.stdio[BATON].write("\n");
         const [{ isLegOver, ms }] = await once(child, "message");
         if (!isLegOver && round >= 0) samples.push(ms);
       }
@@ -56,7 +57,7 @@ export async function relay(event, { contestants, steps, stride, warmUps, rounds
 
 function open(contestants) {
   return contestants.map((name) => {
-    const stdio = ["pipe", "inherit", "inherit", "ipc"];
+    const stdio = ["inherit", "inherit", "inherit", "ipc", "pipe"];
     const child = fork(new URL("lane.mjs", import.meta.url), [name], { stdio });
     child.on("exit", (code) => {
       if (code !== 0) throw new Error(`The ${name} contestant failed.`);
