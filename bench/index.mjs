@@ -3,7 +3,7 @@ import { spawnSync } from "node:child_process";
 import { cpus } from "node:os";
 import { fileURLToPath } from "node:url";
 import { TEXTS } from "./policies.mjs";
-import { race, relay } from "./race.mjs";
+import { race } from "./race.mjs";
 import { median, ratio, table, whole } from "./report.mjs";
 
 const perStep = (result, steps) => (result[steps].ms * 1000) / steps;
@@ -14,9 +14,9 @@ const adapter = (name, turns) => async () => {
   // Two processes that do the same work can differ by 8%, so each heat has new ones.
   const heats = [];
   for (let heat = 0; heat < 5; heat++) {
-    const [bare, ...others] = await relay(name, { contestants, steps: 200, ...turns });
-    const ratios = others.map((times) => median(times.map((ms, round) => ms / bare[round])));
-    heats.push([(median(bare) * 1000) / 200, ...ratios]);
+    const found = await race(name, { contestants, sizes: [200], ...turns });
+    const [bare, ...others] = contestants.map((lane) => perStep(found[lane], 200));
+    heats.push([bare, ...others.map((time) => time / bare)]);
   }
   const [bare, gated, ruled] = contestants.map((_, at) => median(heats.map((heat) => heat[at])));
   table(
@@ -155,10 +155,10 @@ const TABLES = {
     ratio("Ten times the text, at worst", worst, { most: 12 });
   },
 
-  "ai-sdk": adapter("ai-sdk", { stride: 200, warmUps: 61, rounds: 61 }),
-  strands: adapter("strands", { stride: 20, warmUps: 3, rounds: 3 }),
-  "openai-agents": adapter("openai-agents", { stride: 20, warmUps: 3, rounds: 3 }),
-  langchain: adapter("langchain", { stride: 20, warmUps: 25, rounds: 15 }),
+  "ai-sdk": adapter("ai-sdk", { warmUps: 61, rounds: 61 }),
+  strands: adapter("strands", { warmUps: 3, rounds: 3 }),
+  "openai-agents": adapter("openai-agents", { warmUps: 3, rounds: 3 }),
+  langchain: adapter("langchain", { warmUps: 25, rounds: 15 }),
   import: async () => (await import("./import.mjs")).default(),
   hook: async () => (await import("./hook.mjs")).default(),
 

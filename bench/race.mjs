@@ -1,6 +1,5 @@
 import { fork } from "node:child_process";
 import { once } from "node:events";
-import { BATON } from "./baton.mjs";
 import { median } from "./report.mjs";
 
 /**
@@ -9,7 +8,16 @@ import { median } from "./report.mjs";
  * of the machine falls on all. The first `warmUps` rounds are thrown away.
  */
 export async function race(event, { contestants, sizes, warmUps, rounds }) {
-  const lanes = open(contestants);
+  const lanes = contestants.map((name) => ({
+    name,
+    child: fork(new URL("lane.mjs", import.meta.url), [name]),
+    samples: [],
+  }));
+  for (const { name, child } of lanes) {
+    child.on("exit", (code) => {
+      if (code !== 0) throw new Error(`The ${name} contestant failed.`);
+    });
+  }
   for (let round = -warmUps; round < rounds; round++) {
     for (const { child, samples } of lanes) {
       for (const steps of sizes) {
@@ -19,7 +27,10 @@ export async function race(event, { contestants, sizes, warmUps, rounds }) {
       }
     }
   }
-  await close(lanes);
+  for (const { child } of lanes) {
+    child.send({ event: "close" });
+    await once(child, "exit");
+  }
   const mediansOf = (samples, steps) => {
     const ofSize = samples.filter((sample) => sample.steps === steps);
     return [
@@ -33,42 +44,4 @@ export async function race(event, { contestants, sizes, warmUps, rounds }) {
       Object.fromEntries(sizes.map((steps) => mediansOf(samples, steps))),
     ]),
   );
-}
-
-/**
- * Gives each contestant's ms for `steps`, round by round. They take turns within a run, every `stride`
- * steps: a shared machine's speed can halve in less time than a framework takes for a whole one.
- */
-export async function relay(event, { contestants, steps, stride, warmUps, rounds }) {
-  const lanes = open(contestants);
-  for (let round = -warmUps; round < rounds; round++) {
-    for (let done = 0; done < steps; done += stride) {
-      for (const { child, samples } of lanes) {
-        if (done === 0) child.send({ event, steps, stride });
-        else child.stdio[BATON].write("\n");
-        const [{ isLegOver, ms }] = await once(child, "message");
-        if (!isLegOver && round >= 0) samples.push(ms);
-      }
-    }
-  }
-  await close(lanes);
-  return lanes.map(({ samples }) => samples);
-}
-
-function open(contestants) {
-  return contestants.map((name) => {
-    const stdio = ["inherit", "inherit", "inherit", "ipc", "pipe"];
-    const child = fork(new URL("lane.mjs", import.meta.url), [name], { stdio });
-    child.on("exit", (code) => {
-      if (code !== 0) throw new Error(`The ${name} contestant failed.`);
-    });
-    return { name, child, samples: [] };
-  });
-}
-
-async function close(lanes) {
-  for (const { child } of lanes) {
-    child.send({ event: "close" });
-    await once(child, "exit");
-  }
 }

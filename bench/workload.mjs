@@ -2,7 +2,6 @@ import { mkdtempSync, readdirSync, rmSync, statSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { z } from "zod";
-import { passBaton } from "./baton.mjs";
 
 export const TOOL = {
   name: "add_item",
@@ -19,12 +18,7 @@ const USAGE = { inputTokens: { total: 10 }, outputTokens: { total: 5 } };
 export function workload(steps, first = 0) {
   let step = first;
   let calls = first;
-  let waited = 0;
-  const next = () => {
-    if (++step >= steps) return undefined;
-    waited += passBaton(step);
-    return { id: `c${step}`, args: { item: step } };
-  };
+  const next = () => (++step < steps ? { id: `c${step}`, args: { item: step } } : undefined);
   const doGenerate = async () => {
     const call = next();
     const part = call
@@ -55,7 +49,7 @@ export function workload(steps, first = 0) {
     async time(work) {
       const start = performance.now();
       await work();
-      const ms = performance.now() - start - waited;
+      const ms = performance.now() - start;
       if (step !== steps || calls !== steps - 1)
         throw new Error(`${step} steps and ${calls} calls were made, of ${steps} steps.`);
       return ms;
