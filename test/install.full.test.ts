@@ -1,7 +1,7 @@
 import { execSync } from "node:child_process";
 import { cpSync, existsSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { expect, inject, test } from "vitest";
 import { folder, ROOT, start } from "./support.js";
 
 test("the packed package works in an empty folder, and its types resolve", async () => {
@@ -11,7 +11,10 @@ test("the packed package works in an empty folder, and its types resolve", async
     "hooked.yaml": "controls: [{ name: no-shell, tool: Bash, deny: No shell. }]",
   });
   const succeed = async (command, ...args) => {
-    const { code, stdout, stderr } = await start(command, args, { cwd });
+    const { code, stdout, stderr } = await start(command, args, {
+      cwd,
+      env: inject("forRegistry"),
+    });
     expect(code, stdout + stderr).toBe(0);
     return stdout;
   };

@@ -58,8 +58,14 @@ async function connect(transport, { era = "legacy", prepare, ...options }) {
 
 /** The official client on `reins mcp ARGS`, over stdio. `logged()` is what the gateway has said. */
 export async function throughGateway(args, { cwd = folder(), env, ...options } = {}) {
-  const command = { command: process.execPath, args: [BIN, "mcp", ...args], cwd, env };
-  const transport = new StdioClientTransport({ ...command, stderr: "pipe" });
+  const transport = new StdioClientTransport({
+    command: process.execPath,
+    args: [BIN, "mcp", ...args],
+    cwd,
+    // The client passes on only a few variables.
+    env: { NODE_COMPILE_CACHE: process.env.NODE_COMPILE_CACHE, ...env },
+    stderr: "pipe",
+  });
   let logged = "";
   transport.stderr.on("data", (chunk) => {
     logged += chunk;

@@ -2,7 +2,7 @@ import { execSync } from "node:child_process";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createGate } from "reins";
-import { beforeAll, expect, onTestFinished, test, vi } from "vitest";
+import { beforeAll, expect, inject, onTestFinished, test, vi } from "vitest";
 import { FILESYSTEM } from "../mcp.js";
 import { server } from "../server.js";
 import { BIN, folder, ROOT, reins, start } from "../support.js";
@@ -11,7 +11,10 @@ import { claudeCode } from "./session.js";
 const CARD = "4111 1111 1111 1111";
 const HERE = join(ROOT, "test/claude-code");
 
-beforeAll(() => void execSync("npm ci --no-audit --no-fund", { cwd: HERE }));
+beforeAll(() => {
+  const env = { ...process.env, ...inject("forRegistry") };
+  execSync("npm ci --no-audit --no-fund", { cwd: HERE, env });
+});
 
 async function project(controls, { files = {}, flags = [] } = {}) {
   const cwd = folder({ "controls.yaml": JSON.stringify({ controls }), ...files });
