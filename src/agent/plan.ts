@@ -1,7 +1,7 @@
 import { invalid, messageOf, ReinsError, warn } from "../base/errors.js";
 import { nameMatcher } from "../base/globs.js";
 import { digestOf, type JsonObject, toJson } from "../base/json.js";
-import { maskSecrets } from "../base/secrets.js";
+import { secretMasker } from "../base/secrets.js";
 import type { Source } from "../base/source.js";
 import { sentence, suggest } from "../base/words.js";
 import { type Lines, linesFor } from "../capacity/lines.js";
@@ -196,7 +196,8 @@ async function allowedFor(run: RunInfo, allow: AllowFunction): Promise<readonly 
 
 /** `${NAME}` in an agent file can put a secret into any text of the definition. */
 export function masked<T>(value: T): T {
+  const mask = secretMasker();
   return JSON.parse(JSON.stringify(value), (_key, inner) =>
-    typeof inner === "string" && inner.length >= 8 ? maskSecrets(inner) : inner,
+    typeof inner === "string" ? mask(inner) : inner,
   );
 }

@@ -74,6 +74,40 @@ describe("what a tool does becomes an observation", () => {
     expect(everything).toContain("401 for");
     expect(everything).not.toMatch(/sk-very-secret|hunter2/);
   });
+
+  test.each(["redis://cache", "redis://ca"])(
+    "a URL's password is masked though the secret %s hides its start",
+    async (start) => {
+      vi.stubEnv("TOKEN_STORE", start);
+      const run = () => Promise.reject(new Error("401 at redis://cache:hunter2@db"));
+      const { agent, heard } = scripted([call("act"), "end"], { tools: [spy("act", { run })] });
+      await agent.run("go");
+      expect(heard(1)).toEqual([expect.stringContaining(":***@db")]);
+    },
+  );
+
+  test("text that only starts like a URL with a password is kept, and hides no real one", async () => {
+    const template = `\${HOST}:`.repeat(100_000);
+    const failure = `http://db:5432/shop ${template}redis://app:hunter2@db`;
+    const run = () => Promise.reject(new Error(failure));
+    const { agent } = scripted([call("act"), "end"], { tools: [spy("act", { run })] });
+    const { runId } = await agent.run("go");
+    expect(JSON.stringify(await agent.events(runId))).toContain(failure.replace("hunter2", "***"));
+  });
+
+  test.each([
+    ["holds another", "client-1234:hunter2", String],
+    ["is a URL with a password", "https://app:pw@shop/?sig=hunter2", String],
+    ["is quoted as JSON", 'line one\n"hunter2"', JSON.stringify],
+  ])("a secret that %s is masked whole", async (_, secret, write) => {
+    vi.stubEnv("SHOP_KEY", "client-1234");
+    vi.stubEnv("SHOP_SECRET", secret);
+    const run = () => Promise.reject(new Error(`401 for ${write(secret)}.`));
+    const { agent, heard } = scripted([call("act"), "end"], { tools: [spy("act", { run })] });
+    const { runId } = await agent.run("go");
+    expect(heard(1)).toEqual([expect.stringMatching(/401 for "?\$\{SHOP_SECRET\}"?\./)]);
+    expect(JSON.stringify(await agent.events(runId))).not.toContain("hunter2");
+  });
 });
 
 test("neighbouring reads run together, all else runs alone, and results keep the model's order", async () => {
