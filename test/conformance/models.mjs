@@ -44,7 +44,7 @@ export async function openAiModel(reply) {
       type: "function_call",
       callId: id,
       name: tool,
-      arguments: JSON.stringify(args),
+      arguments: typeof args === "string" ? args : JSON.stringify(args),
       status: "completed",
     }));
     return { text, output: text ? [assistant(text), ...made] : made };

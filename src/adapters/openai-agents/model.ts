@@ -30,16 +30,28 @@ const FORM: MessageForm<AgentInputItem> = {
 /** A nested agent's words are its tool's result, and are judged as that. */
 export function guardedModel(model: Model, visitOf: () => Visit | undefined): Model {
   const outermost = (): Visit | undefined => (visitOf()?.isNested ? undefined : visitOf());
+  const note = (output: AgentOutputItem[]): void => {
+    const visit = visitOf();
+    if (visit) visit.calls = output.filter((item) => item.type === "function_call");
+  };
+  const respond: Model["getResponse"] = async (request) => {
+    const response = await model.getResponse(request);
+    note(response.output);
+    return response;
+  };
+  async function* stream(request: ModelRequest): AsyncIterable<StreamEvent> {
+    for await (const event of model.getStreamedResponse(request)) {
+      if (event.type === "response_done") note(event.response.output);
+      yield event;
+    }
+  }
   const overrides: Model = {
     getRetryAdvice: model.getRetryAdvice?.bind(model),
     async getResponse(given) {
       const visit = outermost();
-      if (!visit) return model.getResponse(given);
+      if (!visit) return respond(given);
       const request = await requester(visit, given);
-      const exchange = await visit.run.converse(
-        (retries) => model.getResponse(request(retries)),
-        replyIn,
-      );
+      const exchange = await visit.run.converse((retries) => respond(request(retries)), replyIn);
       const { response, text, wasted } = exchange;
       if (wasted.inputTokens + wasted.outputTokens > 0) response.usage.add(new Usage(wasted));
       if (text === undefined) return response;
@@ -47,12 +59,12 @@ export function guardedModel(model: Model, visitOf: () => Visit | undefined): Mo
     },
     async *getStreamedResponse(given) {
       const visit = outermost();
-      if (!visit) return yield* model.getStreamedResponse(given);
+      if (!visit) return yield* stream(given);
       const request = await requester(visit, given);
       let live: StreamEvent[] | undefined;
       if (!visit.run.holdsReplies) {
         live = [];
-        for await (const event of model.getStreamedResponse(request([]))) {
+        for await (const event of stream(request([]))) {
           if (event.type === "response_done") live.push(event);
           else yield event;
         }
@@ -60,7 +72,7 @@ export function guardedModel(model: Model, visitOf: () => Visit | undefined): Mo
       const ask = async (retries: readonly Retry[]): Promise<StreamEvent[]> => {
         if (live && retries.length === 0) return live;
         const events: StreamEvent[] = [];
-        for await (const event of model.getStreamedResponse(request(retries))) events.push(event);
+        for await (const event of stream(request(retries))) events.push(event);
         return events;
       };
       const read = (events: StreamEvent[]): GuestReply =>

@@ -1,6 +1,6 @@
 import type { AsyncLocalStorage } from "node:async_hooks";
 import type { FunctionTool, Tool } from "@openai/agents";
-import { isPartOf, toJson, tryParse } from "../../base/json.js";
+import { isObject, isPartOf, toJson, tryParse } from "../../base/json.js";
 import type { GuestRun } from "../../guest/guest-run.js";
 import type { Guests } from "../../guest/guests.js";
 import type { GuestTool } from "../../guest/tools.js";
@@ -18,6 +18,8 @@ export interface Visit {
   isNested?: true;
   /** Whether an agent that is behind the gate has started in it. */
   hasGatedAgent?: boolean;
+  /** The model's latest calls in it. */
+  calls: readonly { name: string; arguments: string }[];
 }
 
 const UNLISTED = 'is an agent, whose own calls are gated only if it is listed in "agentTools"';
@@ -83,7 +85,7 @@ export function guardedTool(tool: Tool, visits: AsyncLocalStorage<Visit>): Tool 
     }
 
     const input = admission.isChanged ? JSON.stringify(admission.args) : text;
-    const nested: Visit = { ...visit, isNested: true, hasGatedAgent: false };
+    const nested: Visit = { ...visit, isNested: true, hasGatedAgent: false, calls: [] };
     let output: unknown;
     try {
       const objection = admission.isChanged ? await objectionTo(tool, call, input) : undefined;
@@ -115,5 +117,14 @@ export function guardedTool(tool: Tool, visits: AsyncLocalStorage<Visit>): Tool 
 
   // The SDK keeps more on a tool than its type says.
   const copy = Object.create(Object.getPrototypeOf(tool), Object.getOwnPropertyDescriptors(tool));
-  return Object.assign(copy, guardrailsOf(tool), { needsApproval, invoke });
+  Object.assign(copy, guardrailsOf(tool), { invoke });
+  // The SDK pauses on arguments that it cannot show to a function such as ours, though they will not run.
+  return Object.defineProperty(copy, "needsApproval", {
+    get: () => (isOnlyGarbled(visits.getStore(), name) ? tool.needsApproval : needsApproval),
+  });
+}
+
+function isOnlyGarbled(visit: Visit | undefined, tool: string): boolean {
+  const calls = visit?.calls.filter(({ name }) => name === tool) ?? [];
+  return calls.length > 0 && !calls.some((call) => isObject(tryParse(call.arguments)));
 }
