@@ -2,11 +2,12 @@ import { z } from "zod";
 import { nameMatcher } from "../base/globs.js";
 import { type JsonObject, toJson } from "../base/json.js";
 import { remembering } from "../base/remember.js";
+import { withoutSecrets } from "../base/secrets.js";
 import { fields, namePattern, parseShape } from "../base/shape.js";
 import { partOf, type Source } from "../base/source.js";
 import { withoutServer } from "../controls/documents.js";
 import { LiveControls } from "../controls/live.js";
-import { loadControls } from "../controls/load.js";
+import { loadControls, recordOfGroup } from "../controls/load.js";
 import type { Feed } from "../controls/served.js";
 import type { Controls } from "../controls/types.js";
 import type { Registry } from "../gate/registry.js";
@@ -17,7 +18,7 @@ import { type Limits, limitsShape } from "../run/limits.js";
 import { defaultLocation, openStore } from "../stores/open.js";
 import { doneOf, feedFrom, itemsAt, modelOf, paced } from "./draft.js";
 import { type AgentOptions, agentShape, modelFields } from "./options.js";
-import { masked, registerTools } from "./plan.js";
+import { registerTools } from "./plan.js";
 
 /** The model is only for controls and done checks that have a `judge`. */
 export interface GateOptions
@@ -100,12 +101,12 @@ export function gatePlanOf(source: Source, hostFeed?: Feed): GatePlan {
     },
     closeStore: async () => opened?.close(),
     recordOf: remembering(({ groups }) =>
-      masked({
+      withoutSecrets({
         instructions: "",
         hidden: [],
         allow,
         withheld: [],
-        controls: groups.map(({ record }) => record),
+        controls: groups.map(recordOfGroup),
         done: done.map(({ record }) => record),
         limits: toJson(limits) as JsonObject,
         harness: { repair: true },

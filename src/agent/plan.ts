@@ -1,7 +1,7 @@
 import { invalid, messageOf, ReinsError, warn } from "../base/errors.js";
 import { nameMatcher } from "../base/globs.js";
 import { digestOf, type JsonObject, toJson } from "../base/json.js";
-import { secretMasker } from "../base/secrets.js";
+import { withoutSecrets } from "../base/secrets.js";
 import type { Source } from "../base/source.js";
 import { sentence, suggest } from "../base/words.js";
 import { type Lines, linesFor } from "../capacity/lines.js";
@@ -13,6 +13,7 @@ import { tokensOf, tokensOfTools } from "../context/tokens.js";
 import { specOf, wireName } from "../context/tool-specs.js";
 import type { ControlSet } from "../controls/control-set.js";
 import { isNamed } from "../controls/history.js";
+import { recordOfGroup } from "../controls/load.js";
 import { Gate } from "../gate/gate.js";
 import { type Registry, register } from "../gate/registry.js";
 
@@ -111,12 +112,13 @@ function outfitter(
     ...tool,
     spec: specOf(tool, harness.hints && !tool.isReader ? hintsFor(tool, controls) : []),
   }));
-  const recorded = masked({
+  // `${NAME}` in an agent file can put a secret into any text of the definition.
+  const recorded = withoutSecrets({
     model: model.name,
     origin,
     instructions,
     withheld: [...registry.withheld],
-    controls: controls.groups.map(({ record }) => record),
+    controls: controls.groups.map(recordOfGroup),
     done: done.map(({ record }) => record),
     limits: toJson(limits) as JsonObject,
     harness,
@@ -192,12 +194,4 @@ async function allowedFor(run: RunInfo, allow: AllowFunction): Promise<readonly 
       cause: error,
     });
   }
-}
-
-/** `${NAME}` in an agent file can put a secret into any text of the definition. */
-export function masked<T>(value: T): T {
-  const mask = secretMasker();
-  return JSON.parse(JSON.stringify(value), (_key, inner) =>
-    typeof inner === "string" ? mask(inner) : inner,
-  );
 }

@@ -1,13 +1,12 @@
 import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { stripVTControlCharacters } from "node:util";
 import { parseArgsStringToArgv } from "string-argv";
 import { z } from "zod";
 import { onGiveUp, within } from "./deadline.js";
+import { Ends } from "./ends.js";
 import { messageOf } from "./errors.js";
 import { MARK, ProcessTree } from "./process-tree.js";
-import { maskSecrets } from "./secrets.js";
 import { words } from "./shape.js";
 
 export interface Command {
@@ -82,31 +81,6 @@ export async function runCommand(
   return {
     passed: code === 0,
     ending: code === null ? `killed by ${killer}` : `exit code ${code}`,
-    output: maskSecrets(stripVTControlCharacters(`${output}`)).trim(),
+    output: `${output}`.trim(),
   };
-}
-
-/** The start and the end of a text, which is where a compiler and a test runner say what failed. */
-class Ends {
-  #head = "";
-  #tail = "";
-  #length = 0;
-  readonly #half: number;
-
-  constructor(characters: number) {
-    this.#half = Math.ceil(characters / 2);
-  }
-
-  add(text: string): void {
-    const room = this.#half - this.#head.length;
-    this.#head += text.slice(0, room);
-    this.#tail = (this.#tail + text.slice(room)).slice(-this.#half);
-    this.#length += text.length;
-  }
-
-  toString(): string {
-    const omitted = this.#length - this.#head.length - this.#tail.length;
-    const gap = omitted > 0 ? `\n[${omitted} characters left out]\n` : "";
-    return `${this.#head}${gap}${this.#tail}`.toWellFormed();
-  }
 }

@@ -1,29 +1,81 @@
 const SECRET_NAME = /(?:KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL)S?(?:_|$)/i;
-/**
- * The URL's start may have been masked already, as `${NAME}`. The `@` is optional so that text
- * without one is read once, not again from each placeholder in it.
- */
-const URL_PASSWORD = /((?:(?<=:)\/\/[^\s:/@]*|\$\{\w+\}[\w.%-]*):)[^\s/@]+(@?)/g;
+/** People leave `@` unescaped in a name and in a password. Digits before a quote are a port in JSON. */
+const URL_PASSWORD = /(:\/\/[^\s:/"]*:)(?!\d+\\?["'])([^\s/@]+(?:@[^\s/"',;?]*)?)@/g;
 /** Shorter values, such as "1" or "true", would mask ordinary text. */
 const SHORTEST_SECRET = 8;
 
-/** Replaces passwords in URLs, and the values of environment variables named like secrets. */
-export function maskSecrets(text: string): string {
-  return secretMasker()(text);
+interface Secret {
+  form: string;
+  mask: string;
 }
 
-/** `maskSecrets` for many texts at once, since reading the environment is most of its cost. */
-export function secretMasker(): (text: string) => string {
-  const secrets = Object.keys(process.env).flatMap((name) => {
-    const value = SECRET_NAME.test(name) ? process.env[name] : undefined;
+interface Span {
+  start: number;
+  end: number;
+  mask: string;
+}
+
+/** Replaces passwords in URLs, and the values of environment variables named like secrets. */
+export function maskSecrets(text: string): string {
+  return rendered(text, spansIn(text, knownSecrets()));
+}
+
+/** `maskSecrets` for an excerpt, which may start or end in the middle of a secret. */
+export function maskSecretsBetween(before: string, excerpt: string, after: string): string {
+  const spans = spansIn(before + excerpt + after, knownSecrets())
+    .map(({ start, end, mask }) => ({
+      start: start - before.length,
+      end: end - before.length,
+      mask,
+    }))
+    .filter(({ start, end }) => end > 0 && start < excerpt.length);
+  return rendered(excerpt, spans);
+}
+
+/** A copy, with `maskSecrets` applied to every string in it. */
+export function withoutSecrets<T>(value: T): T {
+  const secrets = knownSecrets();
+  return JSON.parse(JSON.stringify(value), (_key, inner) =>
+    typeof inner === "string" ? rendered(inner, spansIn(inner, secrets)) : inner,
+  );
+}
+
+function knownSecrets(): Secret[] {
+  return Object.keys(process.env).flatMap((name) => {
+    // One that was read from a file ends in a line break, which its user trims.
+    const value = SECRET_NAME.test(name) ? process.env[name]?.trim() : undefined;
     if (!value || value.length < SHORTEST_SECRET) return [];
-    const forms = new Set([value, JSON.stringify(value).slice(1, -1)]);
-    return [...forms].map((form) => ({ name, form }));
+    const forms = new Set([
+      value,
+      JSON.stringify(value).slice(1, -1),
+      encodeURIComponent(value.toWellFormed()),
+      `${new URLSearchParams({ "": value })}`.slice(1),
+    ]);
+    return [...forms].map((form) => ({ form, mask: `\${${name}}` }));
   });
-  // A secret that had a part masked first would no longer be found, and the rest would show.
-  secrets.sort((a, b) => b.form.length - a.form.length);
-  return (text) =>
-    secrets
-      .reduce((masked, { name, form }) => masked.split(form).join(`\${${name}}`), text)
-      .replace(URL_PASSWORD, (found, start, at) => (at ? `${start}***@` : found));
+}
+
+/** All are found in the text as it came, since one that had a part masked would no longer be. */
+function spansIn(text: string, secrets: readonly Secret[]): Span[] {
+  const spans: Span[] = [];
+  for (const { index, 1: lead = "", 2: password = "" } of text.matchAll(URL_PASSWORD)) {
+    const start = index + lead.length;
+    spans.push({ start, end: start + password.length, mask: "***" });
+  }
+  for (const { form, mask } of secrets) {
+    for (let at = text.indexOf(form); at >= 0; at = text.indexOf(form, at + form.length))
+      spans.push({ start: at, end: at + form.length, mask });
+  }
+  return spans.sort((a, b) => a.start - b.start || b.end - a.end);
+}
+
+function rendered(text: string, spans: readonly Span[]): string {
+  let masked = "";
+  let read = 0;
+  for (const { start, end, mask } of spans) {
+    if (end <= read) continue;
+    masked += text.slice(read, Math.max(read, start)) + mask;
+    read = end;
+  }
+  return masked + text.slice(read);
 }

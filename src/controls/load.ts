@@ -1,5 +1,6 @@
 import { invalid, type Problem, ReinsError } from "../base/errors.js";
 import { canonical, digestOf, type JsonObject } from "../base/json.js";
+import { withoutSecrets } from "../base/secrets.js";
 import type { Source } from "../base/source.js";
 import { Compiler, forJournal } from "./compiler.js";
 import { type ControlGroup, ControlSet } from "./control-set.js";
@@ -57,8 +58,15 @@ function loadGroup(document: Document, collect: Reading["collect"]): ControlGrou
   return { vars: vars ?? {}, rules, failed, record };
 }
 
+/** A group for the journal. Approvals are bound to its fingerprints, which cannot be had from masked text. */
+export function recordOfGroup({ record, rules }: ControlGroup): ControlGroup["record"] {
+  if (canonical(withoutSecrets(record)) === canonical(record)) return record;
+  return { ...(record as JsonObject), digests: rules.map(({ digest }) => digest) };
+}
+
 /** A fingerprint for each control of a journalled document, with the `let`, `vars` and functions it can read. */
 export function digestsIn(document: JsonObject): string[] {
+  if (document.digests) return document.digests as string[];
   return (document.controls as JsonObject[]).map(({ description, ...control }) => {
     const words = new Set(JSON.stringify([control, document.let]).match(/\w+/g));
     const vars = Object.entries(Object(document.vars)).filter(

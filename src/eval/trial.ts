@@ -4,9 +4,9 @@ import type { LanguageModelV3 } from "@ai-sdk/provider";
 import type { Blueprint } from "../agent/draft.js";
 import { type ModelChoice, readAgentFile } from "../agent/file.js";
 import { type Loader, loaderFor } from "../agent/loader.js";
-import { masked } from "../agent/plan.js";
 import { invalid, messageOf } from "../base/errors.js";
 import { isInside } from "../base/paths.js";
+import { withoutSecrets } from "../base/secrets.js";
 import type { Status } from "../journal/outcome.js";
 import type { Store } from "../journal/store.js";
 import { lazyModel, providerFor } from "../models/names.js";
@@ -123,7 +123,7 @@ async function runIn(
       trial: number,
       passed: faults.length + violations.length === 0 && isAllowed,
       status,
-      ...masked({ reason, faults, violations }),
+      ...withoutSecrets({ reason, faults, violations }),
       ...sampler.cost,
       model: plan.model.name,
       transcript: sampler.transcript,

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { invalid, messageOf } from "../base/errors.js";
 import { digestOf, type JsonObject } from "../base/json.js";
+import { maskSecrets } from "../base/secrets.js";
 import { callable, duration, fields, oneOrMore, parseShape, words } from "../base/shape.js";
 import type { Source } from "../base/source.js";
 import { sentence } from "../base/words.js";
@@ -35,6 +36,8 @@ export interface ToolRecord {
   isAgent?: true;
   /** Of whatever else defines a guest's tool, such as an MCP tool's annotations. */
   fingerprint?: string;
+  /** Of the tool as it was, if its description had a secret in it. */
+  digest?: string;
 }
 
 export interface RegisteredTool extends Omit<ToolRecord, "input"> {
@@ -116,6 +119,13 @@ export function register(sources: readonly Source[]): Registry {
   return { tools: new Map(tools.map((found) => [found.name, found])), withheld };
 }
 
+/** The schema is left whole, since arguments are checked against the recorded one. */
+export function withMaskedDescription(record: ToolRecord): ToolRecord {
+  const description = maskSecrets(record.description);
+  if (description === record.description) return record;
+  return { ...record, description, digest: digestOf(record) };
+}
+
 /** A tool that something other than Reins runs, or that ran in the past. */
 export function standIn(record: ToolRecord, input: InputValidator): RegisteredTool {
   const run = (): never => {
@@ -127,7 +137,7 @@ export function standIn(record: ToolRecord, input: InputValidator): RegisteredTo
     output: undefined,
     timeout: undefined,
     record,
-    digest: digestOf(record),
+    digest: record.digest ?? digestOf(record),
     implementation: { name: record.name, input: record.input, run },
   };
 }
@@ -169,7 +179,7 @@ function compileTool(
     revealing,
     output,
     timeout,
-    record,
+    record: withMaskedDescription(record),
     digest: digestOf(record),
     implementation,
   };

@@ -2,6 +2,7 @@ import { messageOf } from "../base/errors.js";
 import { andThen, type Eventual } from "../base/eventual.js";
 import { canonical, isObject, type Json, stringsIn, toJson } from "../base/json.js";
 import { asText } from "../base/kept.js";
+import { withoutSecrets } from "../base/secrets.js";
 import { guidance } from "../context/observations.js";
 import { asResult } from "../controls/history.js";
 import { mask } from "../gate/redaction.js";
@@ -54,6 +55,24 @@ export function takeReport(
   call: Call & { intent: Intent },
   report: Report,
   conceal: Revealed["conceal"] = (said) => said,
+): Eventual<Labelled> {
+  if (!failsWithSecret(report)) return take(run, call, report, conceal);
+  // An adapter would otherwise pass on the tool's own error, and the model would get the secret.
+  const taken = take(run, call, report, (said) => withoutSecrets(conceal(said)));
+  return andThen(taken, (delivery) => ({ ...delivery, isAltered: true }));
+}
+
+function failsWithSecret(report: Report): boolean {
+  if (!("failure" in report || "error" in report)) return false;
+  const said = toJson("error" in report ? messageOf(report.error) : report);
+  return canonical(withoutSecrets(said)) !== canonical(said);
+}
+
+function take(
+  run: Gated,
+  call: Call & { intent: Intent },
+  report: Report,
+  conceal: Revealed["conceal"],
 ): Eventual<Labelled> {
   if (hasCompany(report)) return takeWithCompany(run, call, report, conceal);
   return andThen(takeAlone(run, call.intent, report, conceal), () => {

@@ -1,7 +1,7 @@
 import { messageOf, warn } from "../base/errors.js";
 import { remembering } from "../base/remember.js";
 import type { McpName } from "../controls/types.js";
-import { type RegisteredTool, standIn } from "../gate/registry.js";
+import { type RegisteredTool, standIn, withMaskedDescription } from "../gate/registry.js";
 import type { Effect, Schema } from "../gate/tool.js";
 import { ANY_ARGUMENTS, guestValidator, type InputValidator } from "../gate/validator.js";
 
@@ -24,7 +24,7 @@ export const registered = remembering((tool: GuestTool): RegisteredTool | undefi
   const input = validatorFor(tool);
   const library = input === ANY_ARGUMENTS ? undefined : "guest's";
   const record = { name, description: description ?? "", effect, library, mcp, fingerprint };
-  return standIn({ ...record, input: input.jsonSchema, scopes: [] }, input);
+  return standIn(withMaskedDescription({ ...record, input: input.jsonSchema, scopes: [] }), input);
 });
 
 /** The tool's own side still checks its arguments, so a schema that Reins cannot read loses no check. */

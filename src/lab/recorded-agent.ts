@@ -64,7 +64,7 @@ function rebuildControls(documents: JsonObject[], witness: Witness): ControlSet 
     witness.assumed.add("the failed function");
     return witness.event?.type === "result" && witness.event.status === "failed";
   };
-  const revived = documents.map(({ inherited, served, functions, ...document }) => {
+  const revived = documents.map(({ inherited, served, digests: _, functions, ...document }) => {
     const names = Object.keys(Object(functions));
     const mentions = (part: unknown, words: string[]): boolean =>
       words.length > 0 &&

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { describe, expect, test, vi } from "vitest";
+import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import {
   call,
@@ -62,51 +62,6 @@ describe("what a tool does becomes an observation", () => {
     });
     expect(heard(1)).toEqual([expect.stringMatching(message)]);
     expect(await eventsOf(agent, outcome.runId, "result")).toMatchObject([{ status }]);
-  });
-
-  test("a secret in its error reaches neither the journal nor the model", async () => {
-    vi.stubEnv("SHOP_API_KEY", "sk-very-secret");
-    const run = () =>
-      Promise.reject(new Error("401 for sk-very-secret at postgres://app:hunter2@db"));
-    const { agent, model } = scripted([call("act"), "end"], { tools: [spy("act", { run })] });
-    const { runId } = await agent.run("go");
-    const everything = JSON.stringify([await agent.events(runId), model.requests]);
-    expect(everything).toContain("401 for");
-    expect(everything).not.toMatch(/sk-very-secret|hunter2/);
-  });
-
-  test.each(["redis://cache", "redis://ca"])(
-    "a URL's password is masked though the secret %s hides its start",
-    async (start) => {
-      vi.stubEnv("TOKEN_STORE", start);
-      const run = () => Promise.reject(new Error("401 at redis://cache:hunter2@db"));
-      const { agent, heard } = scripted([call("act"), "end"], { tools: [spy("act", { run })] });
-      await agent.run("go");
-      expect(heard(1)).toEqual([expect.stringContaining(":***@db")]);
-    },
-  );
-
-  test("text that only starts like a URL with a password is kept, and hides no real one", async () => {
-    const template = `\${HOST}:`.repeat(100_000);
-    const failure = `http://db:5432/shop ${template}redis://app:hunter2@db`;
-    const run = () => Promise.reject(new Error(failure));
-    const { agent } = scripted([call("act"), "end"], { tools: [spy("act", { run })] });
-    const { runId } = await agent.run("go");
-    expect(JSON.stringify(await agent.events(runId))).toContain(failure.replace("hunter2", "***"));
-  });
-
-  test.each([
-    ["holds another", "client-1234:hunter2", String],
-    ["is a URL with a password", "https://app:pw@shop/?sig=hunter2", String],
-    ["is quoted as JSON", 'line one\n"hunter2"', JSON.stringify],
-  ])("a secret that %s is masked whole", async (_, secret, write) => {
-    vi.stubEnv("SHOP_KEY", "client-1234");
-    vi.stubEnv("SHOP_SECRET", secret);
-    const run = () => Promise.reject(new Error(`401 for ${write(secret)}.`));
-    const { agent, heard } = scripted([call("act"), "end"], { tools: [spy("act", { run })] });
-    const { runId } = await agent.run("go");
-    expect(heard(1)).toEqual([expect.stringMatching(/401 for "?\$\{SHOP_SECRET\}"?\./)]);
-    expect(JSON.stringify(await agent.events(runId))).not.toContain("hunter2");
   });
 });
 

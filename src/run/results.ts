@@ -37,7 +37,7 @@ export function takeResult(
 
 /** For a call that ran to its end and says that it failed. */
 export function takeFailure(run: Gated, intent: Intent, text: string): Eventual<void> {
-  const found = asJson(text, run.plan.limits.resultBytes);
+  const found = asJson(maskSecrets(text), run.plan.limits.resultBytes);
   return report(run, intent, { ...found, status: "failed", isSelfReported: true });
 }
 

@@ -90,6 +90,18 @@ test("a flood of output is cut to its two ends", async () => {
   expect(value.length).toBeLessThan(65_000);
 });
 
+test.each([0, 100_000])("a secret across a cut is masked, with %d more between", async (more) => {
+  const KEY = "sk-very-secret-123";
+  vi.stubEnv("SHOP_KEY", KEY);
+  const code = `const { KEY } = process.env, edge = "x".repeat(31_991);
+    process.stdout.write(edge + KEY + "y".repeat(${more}) + KEY + edge)`;
+  const { agent } = commander(["node", "-e", code], { env: { KEY } });
+  const [{ value }] = await eventsOf(agent, (await agent.run("Go")).runId, "result");
+  expect(value.replace(/x{100,}/g, "…")).toBe(
+    `[exit code 0]\n…\${SHOP_KEY}\n[${more + 18} characters left out]\n\${SHOP_KEY}…`,
+  );
+});
+
 test("a program that is not installed is an observation", async () => {
   expect(await told(["no-such-program"], { allow: ["no-such-program"] })).toMatch(
     /cannot be started/,

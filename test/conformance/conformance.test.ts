@@ -3,7 +3,7 @@ import { mkdir, readFile, rename, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { agent, createGate, openStore } from "reins";
 import { scriptedModel } from "reins/testing";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import { folder, ROOT } from "../support.js";
 import { FRAMEWORKS, playing } from "./frameworks.js";
@@ -44,7 +44,7 @@ const DRIVERS = {
 };
 
 describe.each(Object.entries(DRIVERS))("%s", (name, driver) => {
-  async function setUp(scriptFor, files = {}) {
+  async function setUp(scriptFor, files = {}, tools = TOOLS) {
     const root = folder(files);
     const at = (file) => join(root, file);
     const model = playing(
@@ -71,7 +71,7 @@ describe.each(Object.entries(DRIVERS))("%s", (name, driver) => {
       db,
       root,
       gate,
-      tools: TOOLS,
+      tools,
       reply: model.reply,
       id: "r1",
     };
@@ -291,6 +291,22 @@ describe.each(Object.entries(DRIVERS))("%s", (name, driver) => {
 
   // A gateway sees no message and no reply, and says so: see gateway.test.ts.
   if (name === "the MCP gateway") return;
+
+  test("a secret in a tool's error or description is not journalled, and the error's reaches no model", async () => {
+    vi.stubEnv("SHOP_KEY", "sk-very-secret");
+    const run = () => Promise.reject(new Error("401 for sk-very-secret at redis://app:hunter2@db"));
+    const tools = [{ ...TOOLS[1], description: "Reads redis://app:hunter2@db.", run }];
+    const { send, model, journal } = await setUp(({ read }) => [read("a"), "Sorry."], {}, tools);
+    await send("Go.");
+    // The OpenAI SDK keeps an error's text from the model anyway.
+    expect(model.saw()).toContain(
+      name.startsWith("openai")
+        ? "An error occurred"
+        : `401 for \${SHOP_KEY} at redis://app:***@db`,
+    );
+    expect(model.saw() + (await journal())).not.toMatch(/sk-very-secret|hunter2/);
+  });
+
   describe("words", () => {
     const endingOf = (sent) =>
       sent.then(

@@ -109,6 +109,26 @@ test("behind a gateway, a failure gives a charge back only if the call had no ef
   expect(JSON.stringify(await answer("PreToolUse", "pay"))).toContain("Two is the limit.");
 });
 
+test("secrets are masked in the journal, and a control that holds one still charges once", async () => {
+  const url = "redis://app:hunter2@db";
+  const budget = { sum: "1", max: 1 };
+  const shop = setUp([{ name: "one", tool: "*", when: `"${url}" != ""`, budget, deny: "No." }]);
+  const { client } = await throughGateway(shop.flags, { cwd: shop.cwd });
+  const pay = { tool_name: "mcp__shop__pay", tool_input: {}, tool_use_id: "u1" };
+  await hook(shop.cwd, event("PreToolUse", pay));
+  const _meta = { "claudecode/toolUseId": "u1" };
+  expect(textIn(await client.callTool({ name: "pay", arguments: {}, _meta }))).toBe("ok");
+
+  const failed = bash("psql", "PostToolUseFailure", { error: `${url} refused` });
+  const cwd = folder({ "controls.yaml": CONTROLS });
+  await hook(cwd, bash("psql"));
+  const { stdout } = await hook(cwd, failed);
+  expect(stdout).not.toContain("additionalContext");
+  const [id] = (await reins(["runs", "--json"], { cwd })).stdout.match(/claude-s[^"]*/);
+  const shown = await reins(["show", id, "--json"], { cwd });
+  expect(shown.stdout).toContain("redis://app:***@db refused");
+});
+
 describe("--install", () => {
   const install = (cwd, ...flags) => reins([...HOOK, "--install", ...flags], { cwd });
   const settingsIn = (cwd) => readFileSync(join(cwd, SETTINGS), "utf8");

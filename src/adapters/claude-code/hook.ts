@@ -7,7 +7,7 @@ import { everyHint } from "../../context/hints.js";
 import { guidance } from "../../context/observations.js";
 import { pauseOf } from "../../controls/served.js";
 import type { Actor } from "../../controls/types.js";
-import { inWords } from "../../guest/delivery.js";
+import { inWords, remarksOn } from "../../guest/delivery.js";
 import { type Gap, readsReply } from "../../guest/gaps.js";
 import type { GuestRun, Waiter } from "../../guest/guest-run.js";
 import type { Guests } from "../../guest/guests.js";
@@ -247,6 +247,7 @@ async function afterFailure(
   if (input.is_interrupt || fate === "unknown") report = { isInterrupted: true };
   const delivery = await run.report({ id, conceal: undefined }, report);
   if ("isInterrupted" in report || !delivery.isAltered || delivery.status === "withheld") return {};
+  if (!remarksOn(delivery)) return {};
   const additionalContext = delivery.say("(The error is above.)");
   return { hookSpecificOutput: { hookEventName: "PostToolUseFailure", additionalContext } };
 }

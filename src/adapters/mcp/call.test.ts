@@ -125,3 +125,18 @@ test("a result whose structured form, link or metadata alone breaks a rule is wi
     "Hi.\n[Guidance] Check the date.",
   );
 });
+
+test("a password in a tool's failure reaches neither the client nor the journal", async () => {
+  const shop = setUp([]);
+  const { client } = await throughGateway([...shop.flags, "--id", "r1"], { cwd: shop.cwd });
+  const failure = (url) => ({
+    isError: true,
+    content: [{ type: "text", text: `No answer from ${url}` }],
+    structuredContent: { url },
+  });
+  // Arguments are journalled whole, so it is the result's event that is read.
+  const result = await call(client, "touch", { result: failure("redis://app:hunter2@db") });
+  expect(result).toMatchObject(failure("redis://app:***@db"));
+  const events = await shop.desk.events("r1");
+  expect(events.findLast(({ type }) => type === "result").value).toBe(textIn(result));
+});
