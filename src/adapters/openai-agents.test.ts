@@ -52,27 +52,27 @@ test.each([
 });
 
 describe.each([false, true])("garbled arguments (streaming: %s)", (streams) => {
-  test.each(['{"n":', "", "[]"])(
-    "%j goes back to the model, and asks still pause",
-    async (args) => {
-      const script = [{ tool: "pay", args }, pay(5), pay(500), "Done."];
-      const { send, answer, paid, gate } = await setUp([ASK], script, { streams });
-      expect([(await send("Go.")).isPaused, paid]).toEqual([true, [5]]);
-      expect(await gate.approvals()).toMatchObject([{ args: { n: 500 } }]);
-      expect([(await answer(true)).isPaused, paid]).toEqual([false, [5, 500]]);
-    },
-  );
+  test.each(['{"n":', ""])("%j goes back to the model, and asks still pause", async (args) => {
+    const script = [{ tool: "pay", args }, pay(5), pay(500), "Done."];
+    const { send, answer, paid, gate } = await setUp([ASK], script, { streams });
+    expect([(await send("Go.")).isPaused, paid]).toEqual([true, [5]]);
+    expect(await gate.approvals()).toMatchObject([{ args: { n: 500 } }]);
+    expect([(await answer(true)).isPaused, paid]).toEqual([false, [5, 500]]);
+  });
 
-  test("beside a sound call of the same tool, the SDK pauses, and a no goes on", async () => {
+  test("beside a sound call, the SDK pauses, and a no goes on", async () => {
     const script = [[pay(5), { tool: "pay", args: '{"n":' }], "Done."];
     const { send, answer, paid } = await setUp([ASK], script, { streams });
     expect((await send("Go.")).isPaused).toBe(true);
     expect([(await answer(false)).isPaused, paid]).toEqual([false, [5]]);
   });
 
-  test("the user's own needsApproval stands", async () => {
-    const script = [{ tool: "pay", args: JSON.stringify('{"n":50}') }, "Done."];
-    const { send, paid } = await setUp([], script, { streams, tool: overTen });
+  test.each([
+    ["after them", [{ tool: "pay", args: "{" }, pay(5)]],
+    ["beside them", [[{ tool: "pay", args: "{" }, pay(5)]]],
+    ["that is encoded twice", [{ tool: "pay", args: JSON.stringify('{"n":5}') }]],
+  ])("the user's own needsApproval stands for a rewritten call %s", async (_, script) => {
+    const { send, paid } = await setUp([TENFOLD], script, { streams, tool: overTen });
     expect([(await send("Go.")).isPaused, paid]).toEqual([true, []]);
   });
 });

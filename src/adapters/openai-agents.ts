@@ -90,7 +90,6 @@ export function reins(
       run: guest,
       paused: new Set(paused),
       hasAgentTools: agentTools.length > 0,
-      calls: [],
     };
     const result = await visits
       .run(visit, () => runner.run(agent, input, rest as object))

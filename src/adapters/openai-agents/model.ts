@@ -8,6 +8,7 @@ import {
   Usage,
   user,
 } from "@openai/agents";
+import { tryParse } from "../../base/json.js";
 import type { Exchange } from "../../guest/guest-run.js";
 import type { GuestReply, Retry, Tokens } from "../../guest/talk.js";
 import { guarded, type MessageForm, replacing, textIn } from "../messages.js";
@@ -30,41 +31,30 @@ const FORM: MessageForm<AgentInputItem> = {
 /** A nested agent's words are its tool's result, and are judged as that. */
 export function guardedModel(model: Model, visitOf: () => Visit | undefined): Model {
   const outermost = (): Visit | undefined => (visitOf()?.isNested ? undefined : visitOf());
-  const note = (output: AgentOutputItem[]): void => {
-    const visit = visitOf();
-    if (visit) visit.calls = output.filter((item) => item.type === "function_call");
-  };
-  const respond: Model["getResponse"] = async (request) => {
-    const response = await model.getResponse(request);
-    note(response.output);
-    return response;
-  };
-  async function* stream(request: ModelRequest): AsyncIterable<StreamEvent> {
-    for await (const event of model.getStreamedResponse(request)) {
-      if (event.type === "response_done") note(event.response.output);
-      yield event;
-    }
-  }
   const overrides: Model = {
     getRetryAdvice: model.getRetryAdvice?.bind(model),
     async getResponse(given) {
       const visit = outermost();
-      if (!visit) return respond(given);
+      if (!visit) return model.getResponse(given);
       const request = await requester(visit, given);
-      const exchange = await visit.run.converse((retries) => respond(request(retries)), replyIn);
+      const exchange = await visit.run.converse(
+        (retries) => model.getResponse(request(retries)),
+        replyIn,
+      );
       const { response, text, wasted } = exchange;
+      visit.isGarbled = isGarbled(response.output);
       if (wasted.inputTokens + wasted.outputTokens > 0) response.usage.add(new Usage(wasted));
       if (text === undefined) return response;
       return { ...response, output: withText(response.output, text), providerData: undefined };
     },
     async *getStreamedResponse(given) {
       const visit = outermost();
-      if (!visit) return yield* stream(given);
+      if (!visit) return yield* model.getStreamedResponse(given);
       const request = await requester(visit, given);
       let live: StreamEvent[] | undefined;
       if (!visit.run.holdsReplies) {
         live = [];
-        for await (const event of stream(request([]))) {
+        for await (const event of model.getStreamedResponse(request([]))) {
           if (event.type === "response_done") live.push(event);
           else yield event;
         }
@@ -72,12 +62,13 @@ export function guardedModel(model: Model, visitOf: () => Visit | undefined): Mo
       const ask = async (retries: readonly Retry[]): Promise<StreamEvent[]> => {
         if (live && retries.length === 0) return live;
         const events: StreamEvent[] = [];
-        for await (const event of stream(request(retries))) events.push(event);
+        for await (const event of model.getStreamedResponse(request(retries))) events.push(event);
         return events;
       };
-      const read = (events: StreamEvent[]): GuestReply =>
-        replyIn(events.find((event) => event.type === "response_done")?.response ?? { output: [] });
-      yield* released(await visit.run.converse(ask, read));
+      const read = (events: StreamEvent[]): GuestReply => replyIn(responseIn(events));
+      const exchange = await visit.run.converse(ask, read);
+      visit.isGarbled = isGarbled(responseIn(exchange.response).output);
+      yield* released(exchange);
     },
   };
   // The runner looks at other things on a model, such as its class.
@@ -87,9 +78,11 @@ export function guardedModel(model: Model, visitOf: () => Visit | undefined): Mo
 }
 
 async function requester(
-  { guests, run, paused }: Visit,
+  visit: Visit,
   given: ModelRequest,
 ): Promise<(retries: readonly Retry[]) => ModelRequest> {
+  const { guests, run, paused } = visit;
+  visit.isGarbled = false;
   // The runner goes on only when every paused call is answered, and an approved one has been made.
   for (const key of paused) await run.answer(key, { approved: false });
   paused.clear();
@@ -107,6 +100,15 @@ async function requester(
       ...retries.flatMap(({ text, guidance }) => [assistant(text), user(guidance)]),
     ],
   });
+}
+
+function responseIn(events: StreamEvent[]): { output: AgentOutputItem[]; usage?: Tokens } {
+  return events.find((event) => event.type === "response_done")?.response ?? { output: [] };
+}
+
+function isGarbled(output: AgentOutputItem[]): boolean {
+  const calls = output.filter((item) => item.type === "function_call");
+  return calls.length > 0 && calls.every((call) => tryParse(call.arguments) === undefined);
 }
 
 function isSpeech(item: AgentOutputItem): item is Extract<AgentOutputItem, { role: "assistant" }> {

@@ -1,6 +1,6 @@
 import type { AsyncLocalStorage } from "node:async_hooks";
 import type { FunctionTool, Tool } from "@openai/agents";
-import { isObject, isPartOf, toJson, tryParse } from "../../base/json.js";
+import { isPartOf, toJson, tryParse } from "../../base/json.js";
 import type { GuestRun } from "../../guest/guest-run.js";
 import type { Guests } from "../../guest/guests.js";
 import type { GuestTool } from "../../guest/tools.js";
@@ -18,8 +18,8 @@ export interface Visit {
   isNested?: true;
   /** Whether an agent that is behind the gate has started in it. */
   hasGatedAgent?: boolean;
-  /** The model's latest calls in it. */
-  calls: readonly { name: string; arguments: string }[];
+  /** While the calls of a reply are dealt with, if none has JSON for its arguments, so that none can run. */
+  isGarbled?: boolean;
 }
 
 const UNLISTED = 'is an agent, whose own calls are gated only if it is listed in "agentTools"';
@@ -85,7 +85,7 @@ export function guardedTool(tool: Tool, visits: AsyncLocalStorage<Visit>): Tool 
     }
 
     const input = admission.isChanged ? JSON.stringify(admission.args) : text;
-    const nested: Visit = { ...visit, isNested: true, hasGatedAgent: false, calls: [] };
+    const nested: Visit = { ...visit, isNested: true, hasGatedAgent: false, isGarbled: false };
     let output: unknown;
     try {
       const objection = admission.isChanged ? await objectionTo(tool, call, input) : undefined;
@@ -120,11 +120,6 @@ export function guardedTool(tool: Tool, visits: AsyncLocalStorage<Visit>): Tool 
   Object.assign(copy, guardrailsOf(tool), { invoke });
   // The SDK pauses on arguments that it cannot show to a function such as ours, though they will not run.
   return Object.defineProperty(copy, "needsApproval", {
-    get: () => (isOnlyGarbled(visits.getStore(), name) ? tool.needsApproval : needsApproval),
+    get: () => (visits.getStore()?.isGarbled ? tool.needsApproval : needsApproval),
   });
-}
-
-function isOnlyGarbled(visit: Visit | undefined, tool: string): boolean {
-  const calls = visit?.calls.filter(({ name }) => name === tool) ?? [];
-  return calls.length > 0 && !calls.some((call) => isObject(tryParse(call.arguments)));
 }
