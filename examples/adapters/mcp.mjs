@@ -20,7 +20,9 @@ const args = [
   ...server,
 ];
 const client = new Client({ name: "example", version: "1" });
-await client.connect(new StdioClientTransport({ command: "node", args, stderr: "ignore" }));
+// The client passes on only a few variables unless it is given more, and REINS_DB is not among them.
+const { env } = process;
+await client.connect(new StdioClientTransport({ command: "node", args, env, stderr: "ignore" }));
 
 console.log((await client.listTools()).tools.map(({ name }) => name).join(" "));
 for (const file of ["contacts.txt", ".env"]) {

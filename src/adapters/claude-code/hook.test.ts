@@ -202,6 +202,9 @@ test("the server's route judges for an agent's key, and a malformed event is a d
     expect(
       (await agent.ok(`${route}?${query}`, bash("id"))).hookSpecificOutput.permissionDecision,
     ).toBe("deny");
+  expect(JSON.stringify(await agent.ok(`${route}?wait=soon`, bash("id")))).toContain(
+    "is not a duration",
+  );
   for (const input of [{}, [], event("Unheard")])
     expect((await agent.ok(route, input)).decision).toBe("block");
 

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { DURATION_MEND } from "../../base/duration.js";
 import { duration, fields } from "../../base/shape.js";
 import { identifier } from "../../controls/shapes.js";
 import { HOOK_EVENTS, type HookEntry, type HookEvent, type HookSettings } from "./protocol.js";
@@ -12,7 +13,7 @@ export const queryShape = fields({
     .union([
       z
         .string()
-        .regex(/^0[a-z]*$/)
+        .regex(/^0[a-z]*$/, `is not a duration. ${DURATION_MEND}`)
         .transform(() => 0),
       duration,
     ])
