@@ -94,7 +94,7 @@ const HANDLERS = {
     return inputRequired({ inputRequests: { sure }, requestState: "my-state" });
   },
   explode() {
-    throw new ProtocolError(-32042 + 1000, "The shelf fell.");
+    throw new ProtocolError(-32042 + 1000, "The shelf fell.", { at: "redis://app:hunter2@db" });
   },
   vanish: () => process.exit(1),
   async touch({ result }, _context, server) {

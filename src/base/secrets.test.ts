@@ -20,6 +20,7 @@ test.each([
   ["is a URL with a password", "https://app:pw@shop/?sig=hunter2", String],
   ["is quoted as JSON", 'line one\n"hunter2"', (text) => JSON.stringify(text).slice(1, -1)],
   ["is trimmed", `${KEY}\n`, (text) => text.trim()],
+  ["is long enough only untrimmed", "hunter2\n", String],
   ["is in a URL", "hunter 2@/!", encodeURIComponent],
   ["is in a form", "hunter 2@/!", (p) => `${new URLSearchParams({ p })}`.slice(2)],
 ])("a secret that %s is masked whole", async (_, secret, write) => {
@@ -32,6 +33,10 @@ test.each([
   ["redis://:hunter2@db", "redis://:***@db"],
   ["redis://app:1234@db", "redis://app:***@db"],
   ['postgres://app:hun"ter2@db', "postgres://app:***@db"],
+  ["postgres://app:7'Kq!x9@db", "postgres://app:***@db"],
+  ['postgres://a"b:42"abc@db', 'postgres://a"b:***@db'],
+  ["redis://app:pw@db:6379|ops@example.com", "redis://app:***@db:6379|ops@example.com"],
+  ["redis://app:pw@db\\nops@example.com", "redis://app:***@db\\nops@example.com"],
   ["postgres://app:p@ssw0rd@db/x", "postgres://app:***@db/x"],
   ["smtp://me@example.com:hunter2@mail", "smtp://me@example.com:***@mail"],
   ["redis://a:one@db,redis://b:two@db", "redis://a:***@db,redis://b:***@db"],
@@ -52,6 +57,7 @@ test.each([
   ["a port", "http://db:5432/shop?for=ops@example.com"],
   ["a port in JSON", '{"url":"http://db:5432","contact":"ops@example.com"}'],
   ["a host in JSON", '{"url":"http://db","contact":"ops@example.com"}'],
+  ["a user and a port", "1,ssh://deploy@web1:2222,ann@example.com"],
   ["a template", `docker pull ${named("IMAGE")}:1.27@sha256:abcd`],
   ["many starts of URLs", "://a:".repeat(100_000)],
 ])("text with %s is left alone", async (_, text) => {
@@ -64,7 +70,7 @@ test("a definition is journalled masked, and an approval under it still replays"
   const { agent } = scripted([call("act"), "end"], {
     instructions: words,
     tools: [spy("act", { description: words })],
-    controls: [{ name: "check", tool: "act", when: `"${words}" != ""`, ask: "Sure?" }],
+    controls: [{ name: "check", tool: "act", when: `"${words}" != ""`, ask: words }],
   });
   const { runId, waiting } = await agent.run("go");
   await agent.approve(waiting[0].id);

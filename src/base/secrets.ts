@@ -1,6 +1,11 @@
 const SECRET_NAME = /(?:KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL)S?(?:_|$)/i;
-/** People leave `@` unescaped in a name and in a password. Digits before a quote are a port in JSON. */
-const URL_PASSWORD = /(:\/\/[^\s:/"]*:)(?!\d+\\?["'])([^\s/@]+(?:@[^\s/"',;?]*)?)@/g;
+/** As in `{"url":"http://db:5432","contact":"ops@example.com"}`, which has no password. */
+const HOST_THAT_ENDS_A_STRING = /[\w.-]+(?::\d{1,5})?\\?["'][,}\]]/.source;
+/** It may be an email address. With a port after it, that was a user and a host. */
+const USER = /[^\s:/@]*(?:@[\w.-]+(?!:\d+[^\w@]))?/.source;
+/** People leave an `@` in it unescaped. */
+const PASSWORD = /[^\s/@]+(?:@[\w.!#$%^*+~@-]*)?/.source;
+const URL_PASSWORD = new RegExp(`(://(?!${HOST_THAT_ENDS_A_STRING})${USER}:)(${PASSWORD})@`, "g");
 /** Shorter values, such as "1" or "true", would mask ordinary text. */
 const SHORTEST_SECRET = 8;
 
@@ -42,9 +47,10 @@ export function withoutSecrets<T>(value: T): T {
 
 function knownSecrets(): Secret[] {
   return Object.keys(process.env).flatMap((name) => {
+    const whole = SECRET_NAME.test(name) ? process.env[name] : undefined;
+    if (!whole || whole.length < SHORTEST_SECRET) return [];
     // One that was read from a file ends in a line break, which its user trims.
-    const value = SECRET_NAME.test(name) ? process.env[name]?.trim() : undefined;
-    if (!value || value.length < SHORTEST_SECRET) return [];
+    const value = whole.trim().length < SHORTEST_SECRET ? whole : whole.trim();
     const forms = new Set([
       value,
       JSON.stringify(value).slice(1, -1),

@@ -2,6 +2,7 @@ import { within } from "../base/deadline.js";
 import { formatDuration } from "../base/duration.js";
 import { invalid, messageOf, type Problem } from "../base/errors.js";
 import { type Json, type JsonObject, type Path, sha256, toJson } from "../base/json.js";
+import { maskSecrets } from "../base/secrets.js";
 import type { Source } from "../base/source.js";
 import { sentence } from "../base/words.js";
 import type { Parser } from "../text/parsers.js";
@@ -48,9 +49,18 @@ export class Compiler {
     this.finish();
   }
 
-  template(path: Path, text: string | undefined): Template | undefined {
+  /** A template whose words are journalled each time that it is said. */
+  message(path: Path, text: string | undefined): Template | undefined {
+    return this.template(path, text, maskSecrets);
+  }
+
+  template(
+    path: Path,
+    text: string | undefined,
+    literal?: (words: string) => string,
+  ): Template | undefined {
     if (text === undefined) return undefined;
-    const template = this.#attempt(path, () => this.#namespace.template(text));
+    const template = this.#attempt(path, () => this.#namespace.template(text, literal));
     for (const uses of template?.uses ?? []) this.#note(path, uses);
     return template;
   }

@@ -103,11 +103,11 @@ export class Namespace {
   };
 
   /** Text with `{{expressions}}`. What they yield is inserted as it is and never read again. */
-  template(text: string): Template {
+  template(text: string, literal: (words: string) => string = String): Template {
     const parts = text.split(/\{\{(.*?\}*)\}\}/s).map((part, index) => {
       if (index % 2 === 1) return this.compile(part);
       if (part.includes("{{")) throw new Error('A "{{" is never closed. Add "}}".');
-      return part;
+      return literal(part);
     });
     const show = (value: Json | undefined): string =>
       typeof value === "string" ? value : (JSON.stringify(value) ?? "");

@@ -96,7 +96,7 @@ export function compileRule(source: Source, outer: Namespace): Unbound {
     })),
     command: argv && commandOf({ argv, cwd: folderAt(source, "cwd", cwd), env }, compiler),
     when: compiler.evaluator(["when"], definition.when ?? "true", { condition: true, timeout }),
-    message: compiler.template([messageKey], definition[messageKey]),
+    message: compiler.message([messageKey], definition[messageKey]),
     hint: compiler.template(["hint"], definition.hint),
     rewrites: Object.entries(definition.rewrite ?? {}).map(([path, value]) => ({
       path,

@@ -118,7 +118,7 @@ export function compileDone(source: Source, vars: JsonObject, toolTime: number):
   const readsAnswer = compiler.uses.some(
     ({ uses }) => uses.variables.has("text") || uses.variables.has("reply"),
   );
-  const message = compiler.template(["message"], definition.message);
+  const message = compiler.message(["message"], definition.message);
   compiler.checkVariables(["reply"]);
   compiler.finish();
   const command = argv && { argv, cwd: folderAt(source, "cwd", cwd), env };

@@ -139,4 +139,7 @@ test("a password in a tool's failure reaches neither the client nor the journal"
   expect(result).toMatchObject(failure("redis://app:***@db"));
   const events = await shop.desk.events("r1");
   expect(events.findLast(({ type }) => type === "result").value).toBe(textIn(result));
+  await expect(call(client, "explode")).rejects.toMatchObject({
+    data: { at: "redis://app:***@db" },
+  });
 });

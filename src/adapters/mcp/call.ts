@@ -8,7 +8,7 @@ import {
 import { ProtocolError as Failure } from "@modelcontextprotocol/server";
 import { messageOf } from "../../base/errors.js";
 import { isObject, type JsonObject } from "../../base/json.js";
-import { maskSecrets } from "../../base/secrets.js";
+import { maskSecrets, withoutSecrets } from "../../base/secrets.js";
 import type { Clearance, GuestCall } from "../../guest/admission.js";
 import type { GuestRun } from "../../guest/guest-run.js";
 import type { Labelled } from "../../guest/report.js";
@@ -112,7 +112,7 @@ async function forward(
     }
     const delivery = await run.report(clearance, { error });
     if (!(error instanceof ProtocolError) || delivery.isAltered) return saying(delivery.say());
-    const data = run.holdsResults(tool) ? undefined : error.data;
+    const data = run.holdsResults(tool) ? undefined : error.data && withoutSecrets(error.data);
     throw new Failure(error.code, `${delivery.value}`, data);
   }
   // The client answers and calls again, and that is the same call: it is not asked about twice.
