@@ -1,3 +1,5 @@
+import { type Json, stringsIn } from "./json.js";
+
 const SECRET_NAME = /(?:KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL)S?(?:_|$)/i;
 /** As in `{"url":"http://db:5432","contact":"ops@example.com"}`, which has no password. */
 const HOST_THAT_ENDS_A_STRING = /[\w.-]+(?::\d{1,5})?\\?["'][,}\]]/.source;
@@ -43,6 +45,12 @@ export function withoutSecrets<T>(value: T): T {
   return JSON.parse(JSON.stringify(value), (_key, inner) =>
     typeof inner === "string" ? rendered(inner, spansIn(inner, secrets)) : inner,
   );
+}
+
+/** Whether `withoutSecrets` would change it. */
+export function holdsSecret(value: Json): boolean {
+  const secrets = knownSecrets();
+  return stringsIn(value).some((text) => rendered(text, spansIn(text, secrets)) !== text);
 }
 
 function knownSecrets(): Secret[] {

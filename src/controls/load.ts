@@ -1,6 +1,6 @@
 import { invalid, type Problem, ReinsError } from "../base/errors.js";
 import { canonical, digestOf, type JsonObject } from "../base/json.js";
-import { withoutSecrets } from "../base/secrets.js";
+import { holdsSecret } from "../base/secrets.js";
 import type { Source } from "../base/source.js";
 import { Compiler, forJournal } from "./compiler.js";
 import { type ControlGroup, ControlSet } from "./control-set.js";
@@ -60,7 +60,7 @@ function loadGroup(document: Document, collect: Reading["collect"]): ControlGrou
 
 /** A group for the journal. Approvals are bound to its fingerprints, which cannot be had from masked text. */
 export function recordOfGroup({ record, rules }: ControlGroup): ControlGroup["record"] {
-  if (canonical(withoutSecrets(record)) === canonical(record)) return record;
+  if (!holdsSecret(record)) return record;
   return { ...(record as JsonObject), digests: rules.map(({ digest }) => digest) };
 }
 

@@ -2,7 +2,7 @@ import { messageOf } from "../base/errors.js";
 import { andThen, type Eventual } from "../base/eventual.js";
 import { canonical, isObject, type Json, stringsIn, toJson } from "../base/json.js";
 import { asText } from "../base/kept.js";
-import { withoutSecrets } from "../base/secrets.js";
+import { holdsSecret, withoutSecrets } from "../base/secrets.js";
 import { guidance } from "../context/observations.js";
 import { asResult } from "../controls/history.js";
 import { mask } from "../gate/redaction.js";
@@ -63,9 +63,8 @@ export function takeReport(
 }
 
 function failsWithSecret(report: Report): boolean {
-  if (!("failure" in report || "error" in report)) return false;
-  const said = toJson("error" in report ? messageOf(report.error) : report);
-  return canonical(withoutSecrets(said)) !== canonical(said);
+  if ("error" in report) return holdsSecret(messageOf(report.error));
+  return "failure" in report && holdsSecret(toJson(report));
 }
 
 function take(
